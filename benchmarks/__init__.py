@@ -1,0 +1,1 @@
+"""Times jaxnative beside PyTorch and stock JAX. Run it with ``make bench``."""

@@ -1,0 +1,48 @@
+"""Settings for the whole suite, docstring examples included."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from hypothesis import settings
+
+import jaxnative
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+pytest.register_assert_rewrite("tests.harness")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--exhaustive", action="store_true", help="run every sample where CI takes a seeded subset"
+    )
+
+
+@pytest.fixture(scope="session")
+def exhaustive(request):
+    return request.config.getoption("--exhaustive")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _names_for_examples(doctest_namespace):
+    doctest_namespace.update(
+        jax=jax,
+        jnp=jnp,
+        jaxnative=jaxnative,
+        interop=jaxnative.interop,
+        ops=jaxnative.ops,
+        optim=jaxnative.optim,
+    )
+
+
+_TESTS_BETWEEN_CLEARS = 200
+_tests_run = 0
+
+
+def pytest_runtest_teardown():
+    # Each compiled program holds memory mappings, of which a process may have only so many.
+    global _tests_run
+    _tests_run += 1
+    if _tests_run % _TESTS_BETWEEN_CLEARS == 0:
+        jax.clear_caches()

@@ -1,0 +1,1 @@
+"""Programs that use jaxnative. Run one with ``python -m examples.<name>``."""

@@ -1,0 +1,7 @@
+"""PyTorch's native operators as pure, jitted JAX functions, with fused Adam and AdamW."""
+
+from jaxnative import interop, ops, optim
+from jaxnative._core.value_checks import checks
+
+__all__ = ["checks", "interop", "ops", "optim"]
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""The rules that all operators share: compilation, promotion, dims, errors and derived forms."""

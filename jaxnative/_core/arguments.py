@@ -1,0 +1,69 @@
+"""Readies a call's arguments for the ``jit`` boundary, which would wrap or reject some of them."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnative._core.value_checks import is_traced
+
+# Types that cross as they are. Array and tracer classes are private to JAX, and join when seen.
+READY_TYPES: set[type] = {bool, int, float, complex, str, type(None)}
+
+
+def admit_traced(name: str, value: Any) -> Any:
+    """Returns the pytree ``value`` with NumPy scalars as numbers, and NumPy arrays checked."""
+    if READY_TYPES.issuperset(map(type, jax.tree.leaves(value))):
+        return value
+    return jax.tree.map_with_path(
+        lambda path, leaf: _admit_leaf(name + jax.tree_util.keystr(path), leaf), value
+    )
+
+
+def _admit_leaf(name: str, leaf: Any) -> Any:
+    if isinstance(leaf, jax.Array):
+        READY_TYPES.add(type(leaf))
+        return leaf
+    if isinstance(leaf, np.generic):
+        return leaf.item()
+    if isinstance(leaf, np.ndarray):
+        return narrow(name, leaf)
+    return leaf
+
+
+def narrow(name: str, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Casts a 64-bit NumPy array to 32 bits if x64 is off, and refuses one that does not fit."""
+    if array.dtype.kind not in "iufc":
+        return array
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    if dtype == array.dtype:
+        return array
+    with np.errstate(over="ignore"):
+        narrowed = array.astype(dtype)
+    exact = array.dtype.kind in "iu"
+    lost = narrowed != array if exact else np.isinf(narrowed) & np.isfinite(array)
+    if lost.any():
+        raise ValueError(
+            f"{name} holds {array[lost][0]}, which does not fit {dtype}; "
+            f"turn on jax_enable_x64 to keep {array.dtype}"
+        )
+    return narrowed
+
+
+def admit_static(name: str, value: Any) -> Any:
+    """Returns ``value`` in a hashable form: lists as tuples, and concrete arrays as numbers."""
+    if isinstance(value, list) or type(value) is tuple:
+        return tuple([item if type(item) is int else admit_static(name, item) for item in value])
+    if is_traced(value):
+        raise TypeError(f"{name} must be known at trace time, got the traced value {value}")
+    if isinstance(value, jax.Array | np.ndarray | np.generic):
+        return admit_static(name, value.tolist())
+    return value
+
+
+def is_wide_int(value: Any) -> bool:
+    """Whether ``value`` is a Python int too large for JAX's default integer."""
+    if type(value) is not int:
+        return False
+    limits = np.iinfo(jax.dtypes.canonicalize_dtype(np.int64))
+    return not limits.min <= value <= limits.max

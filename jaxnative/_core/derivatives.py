@@ -1,0 +1,43 @@
+"""Gives a function PyTorch's derivative, where JAX's own differs or does not exist."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+Rule = Callable[..., Array]
+
+
+def with_derivatives(function: Callable[..., Array], *rules: Rule | None) -> Callable[..., Array]:
+    """Returns ``function`` with one rule for each of its array arguments.
+
+    A rule is called as ``rule(tangent, result, *arguments)`` and is linear in ``tangent``. None
+    stands for zero. The rule of an argument that is not being differentiated never runs, so its
+    NaNs cannot spread.
+    """
+    differentiable: Any = jax.custom_jvp(function)
+
+    def jvp(arguments: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
+        result = differentiable(*arguments)
+        terms = [
+            rule(tangent, result, *arguments)
+            for rule, tangent in zip(rules, tangents, strict=True)
+            if rule is not None and not isinstance(tangent, SymbolicZero)
+        ]
+        if not terms:
+            return result, jnp.zeros_like(result)
+        return result, jnp.broadcast_to(functools.reduce(operator.add, terms), result.shape)
+
+    differentiable.defjvp(jvp, symbolic_zeros=True)
+
+    def call(*arguments: Array) -> Array:
+        inexact = any(jnp.issubdtype(x.dtype, jnp.inexact) for x in arguments)
+        result: Array = (differentiable if inexact else function)(*arguments)
+        return result
+
+    return call

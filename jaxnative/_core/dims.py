@@ -1,0 +1,53 @@
+"""Dimension arguments and shapes."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from jaxnative._core.types import Dims, Tensor
+
+
+def wrap_dim(dim: Any, ndim: int, name: str = "dim") -> int:
+    """Returns ``dim`` as a position from 0. As in PyTorch, a 0-dim array has dims 0 and -1."""
+    if type(dim) is not int:
+        raise TypeError(f"{name} must be an int, got {dim!r}")
+    count = max(ndim, 1)
+    if not -count <= dim < count:
+        raise IndexError(f"{name} must be in [{-count}, {count - 1}], got {dim}")
+    return dim % count
+
+
+def wrap_dims(dims: Dims, ndim: int, name: str = "dim") -> tuple[int, ...]:
+    """Wraps each of ``dims``, keeps their order, and refuses a repeat."""
+    wrapped = tuple(wrap_dim(dim, ndim, name) for dim in int_list(dims, name))
+    if len(set(wrapped)) < len(wrapped):
+        raise ValueError(f"{name} must not repeat a dimension, got {dims}")
+    return wrapped
+
+
+def reduction_axes(dims: Dims | None, ndim: int, name: str = "dim") -> tuple[int, ...]:
+    """The sorted axes to reduce: all for None or an empty list, and none for a 0-dim array."""
+    wrapped = () if dims is None else wrap_dims(dims, ndim, name)
+    return tuple(axis for axis in range(ndim) if axis in wrapped or not wrapped)
+
+
+def int_list(value: Dims, name: str, length: int | None = None) -> tuple[int, ...]:
+    """Returns one int or several as a tuple. With ``length``, a single int is repeated."""
+    items = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if any(type(item) is not int for item in items):
+        raise TypeError(f"{name} must be an int or a sequence of ints, got {value!r}")
+    if length is None or len(items) == length:
+        return items
+    if len(items) != 1:
+        raise ValueError(f"{name} must have 1 or {length} items, got {value}")
+    return items * length
+
+
+def broadcast_shape(**arrays: Tensor) -> tuple[int, ...]:
+    """The shape that the named arrays broadcast to."""
+    shapes = {name: jnp.shape(array) for name, array in arrays.items()}
+    try:
+        return tuple(jnp.broadcast_shapes(*shapes.values()))
+    except ValueError:
+        described = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ValueError(f"these shapes do not broadcast: {described}") from None

@@ -1,0 +1,113 @@
+"""Checks on the values of arrays, which a compiled function cannot raise by itself.
+
+An op's body states a condition with ``require``. The compiled function returns the verdict beside
+its result, and ``settle`` acts on it outside. In a caller's ``jit`` the verdict is dead code.
+"""
+
+import contextlib
+import contextvars
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import get_opaque_trace_state
+from jax.typing import ArrayLike
+
+# A user context is part of jit's cache key, so a function traced without checks is traced again.
+_enabled = jax.make_user_context(default_value=False)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """Whether a condition held, and what to say if it did not."""
+
+    holds: Array
+    values: dict[str, Array]
+    message: str = dataclasses.field(metadata={"static": True})
+    error: type[Exception] = dataclasses.field(metadata={"static": True})
+
+
+_collector: contextvars.ContextVar[tuple[object, list[Verdict]] | None] = contextvars.ContextVar(
+    "jaxnative_verdicts", default=None
+)
+
+
+@contextlib.contextmanager
+def checks(enabled: bool = True) -> Iterator[None]:
+    """Makes the ops' checks on values visible to ``checkify`` in traced code.
+
+    An eager call always raises on a bad value. Under ``jit`` or ``vmap`` the check is dropped
+    unless it is asked for here, because a pending check slows every call of the traced function.
+
+    >>> from jax.experimental import checkify
+    >>> with jaxnative.checks():
+    ...     error, _ = checkify.checkify(jax.jit(ops.remainder))(jnp.arange(3), 0)
+    >>> error.get()
+    'remainder: other must not be 0 in an integer division...'
+    """
+    with _enabled(enabled):
+        yield
+
+
+def require(
+    holds: ArrayLike, message: str, error: type[Exception] = ValueError, **values: ArrayLike
+) -> None:
+    """States that ``holds`` is true everywhere. Call it from the top level of an op's body.
+
+    ``message`` is formatted with ``values``, each taken at the first place where ``holds`` fails.
+    """
+    verdicts = _open_verdicts()
+    if verdicts is None:
+        raise RuntimeError("require() belongs in an op's body, outside any inner transform")
+    holds = jnp.asarray(holds)
+    if holds.size == 0:
+        return
+    culprits = {}
+    for name, value in values.items():
+        value = jnp.asarray(jax.lax.stop_gradient(value))
+        if value.ndim:
+            value = jnp.broadcast_to(value, holds.shape).ravel()[jnp.argmin(holds)]
+        culprits[name] = value
+    verdicts.append(Verdict(jnp.all(holds), culprits, message, error))
+
+
+@contextlib.contextmanager
+def collect_verdicts() -> Iterator[list[Verdict]]:
+    """Gathers what an op's body, and the ops that it calls, ``require``."""
+    verdicts: list[Verdict] = []
+    token = _collector.set((get_opaque_trace_state(), verdicts))
+    try:
+        yield verdicts
+    finally:
+        _collector.reset(token)
+
+
+def _open_verdicts() -> list[Verdict] | None:
+    """The enclosing op's list, unless a transform lies between, which tracers must not escape."""
+    collector = _collector.get()
+    if collector is None or collector[0] != get_opaque_trace_state():
+        return None
+    return collector[1]
+
+
+def settle(verdicts: list[Verdict], name: str) -> None:
+    """Raises on a failed verdict, or hands a traced one to the enclosing op or to ``checkify``."""
+    for verdict in verdicts:
+        if not is_traced(verdict.holds):
+            if not verdict.holds:
+                raise verdict.error(verdict.message.format(**verdict.values))
+        elif (enclosing := _open_verdicts()) is not None:
+            enclosing.append(verdict)
+        elif _enabled.value:
+            from jax.experimental import checkify
+
+            checkify.debug_check(verdict.holds, f"{name}: {verdict.message}", **verdict.values)
+
+
+def is_traced(value: Any) -> bool:
+    """Whether ``value`` stands for an array under a transform, and so cannot be read."""
+    return isinstance(value, jax.core.Tracer)

@@ -1,0 +1,1 @@
+"""Fast algorithms on plain arrays. Kernels neither promote nor check their arguments."""

@@ -1,0 +1,16 @@
+"""PyTorch's native operators, under the names and signatures that ``torch`` gives them.
+
+Names drop ATen's leading underscore. ATen's own spelling, such as ``_foreach_add``, resolves too.
+"""
+
+from jaxnative.ops._arithmetic import *
+from jaxnative.ops._aten_names import aten_spelling as _aten_spelling
+from jaxnative.ops._comparison import *
+from jaxnative.ops._elementary import *
+from jaxnative.ops._floats import *
+from jaxnative.ops._foreach import *
+from jaxnative.ops._foreach_unary import *
+from jaxnative.ops._norms import *
+from jaxnative.ops._powers import *
+
+__getattr__ = _aten_spelling(globals())

@@ -1,0 +1,1 @@
+"""Adam, AdamW, loss scaling and gradient clipping over pytrees."""
