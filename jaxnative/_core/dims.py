@@ -1,5 +1,6 @@
 """Dimension arguments and shapes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -51,3 +52,13 @@ def broadcast_shape(**arrays: Tensor) -> tuple[int, ...]:
     except ValueError:
         described = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise ValueError(f"these shapes do not broadcast: {described}") from None
+
+
+def check_shape(expected: Sequence[int | str], **arrays: Tensor) -> None:
+    """Refuses any of the named arrays of another shape. A string names a size that is free."""
+    for name, array in arrays.items():
+        shape = jnp.shape(array)
+        pairs = zip(expected, shape, strict=False)
+        if len(shape) != len(expected) or any(not isinstance(e, str) and e != n for e, n in pairs):
+            sizes = ", ".join(map(str, expected)) + ("," if len(expected) == 1 else "")
+            raise ValueError(f"{name} must have shape ({sizes}), got {shape}")

@@ -54,6 +54,14 @@ def check_kind(accepted: Kind, **arrays: Array | DTypeLike) -> None:
             raise TypeError(f"{name} must be of {kinds} dtype, got {dtype}")
 
 
+def check_same_dtype(**arrays: Array) -> None:
+    """Refuses any of the named arrays whose dtype is not that of the first."""
+    (first, model), *others = arrays.items()
+    for name, array in others:
+        if array.dtype != model.dtype:
+            raise TypeError(f"{name} must be {model.dtype}, as {first} is, got {array.dtype}")
+
+
 def canonical(dtype: DTypeLike) -> DType:
     """``dtype``, or its 32-bit counterpart if it has 64 bits and x64 is off."""
     return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
