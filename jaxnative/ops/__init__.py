@@ -5,6 +5,7 @@ Names drop ATen's leading underscore. ATen's own spelling, such as ``_foreach_ad
 
 from jaxnative.ops._arithmetic import *
 from jaxnative.ops._aten_names import aten_spelling as _aten_spelling
+from jaxnative.ops._attention import *
 from jaxnative.ops._comparison import *
 from jaxnative.ops._elementary import *
 from jaxnative.ops._floats import *
