@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxnative._kernels import coefficients
 from jaxnative._kernels.float_bits import leading_bits
 from jaxnative._kernels.polynomial import horner, odd_series
+from jaxnative._kernels.wide_product import multiply_high
 
 # The binary expansion of 2/pi, after a word of zeros.
 _TWO_OVER_PI = np.array(
@@ -17,15 +18,6 @@ _TWO_OVER_PI = np.array(
 )
 _HALF_PI = math.pi / 2
 _HALF_PI_HEAD = 3217 / 2048  # 12 bits
-
-
-def _multiply_high(mantissa: Array, word: Array) -> Array:
-    """The upper word of the 64-bit product of two uint32 values."""
-    low, high = mantissa & 0xFFFF, mantissa >> 16
-    word_low, word_high = word & 0xFFFF, word >> 16
-    cross = high * word_low
-    middle = low * word_high + ((low * word_low) >> 16) + (cross & 0xFFFF)
-    return high * word_high + (cross >> 16) + (middle >> 16)
 
 
 def _as_fraction(word: Array) -> Array:
@@ -53,7 +45,7 @@ def _reduce(size: Array) -> tuple[Array, Array]:
     first, second, third = (
         (words[i] << shift) | ((words[i + 1] >> 1) >> (shift ^ 31)) for i in range(3)
     )
-    units = mantissa * first + _multiply_high(mantissa, second)
+    units = mantissa * first + multiply_high(mantissa, second)
     below_unit = _as_fraction(mantissa * second) + _as_fraction(third) * (
         mantissa.astype(jnp.int32).astype(jnp.float32) * 2.0**-32
     )
