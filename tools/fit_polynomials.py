@@ -38,6 +38,11 @@ def scaled_erfc(q: Any) -> Any:
     return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1
 
 
+def normal_quantile_slope(t: Any) -> Any:
+    offset = mp.sqrt(0.25 - mp.exp(4 - (t + 3.75) ** 2))
+    return mp.re(mp.sqrt(2) * mp.erfinv(2 * offset) / offset)
+
+
 FITS = {
     "SIN": odd("sin", 3, 0.786),
     "COS": Fit(
@@ -92,6 +97,14 @@ FITS = {
     ),
     "LGAMMA_NEAR_2": Fit(
         "lgamma(2 + t) = t P(t), |t| <= 0.5", 9, -0.5, 0.5, lambda t: mp.loggamma(2 + t) / t
+    ),
+    "NORMAL_QUANTILE": Fit(
+        "ndtri(u) = (u - 1/2) P(sqrt(4 - log(u (1 - u))) - 3.75), 2^-33 <= u <= 1 - 2^-33",
+        15,
+        -1.42916,
+        1.435,
+        normal_quantile_slope,
+        lambda t: 1 / normal_quantile_slope(t),
     ),
 }
 

@@ -7,11 +7,13 @@ from jaxnative.ops._arithmetic import *
 from jaxnative.ops._aten_names import aten_spelling as _aten_spelling
 from jaxnative.ops._attention import *
 from jaxnative.ops._comparison import *
+from jaxnative.ops._distributions import *
 from jaxnative.ops._elementary import *
 from jaxnative.ops._floats import *
 from jaxnative.ops._foreach import *
 from jaxnative.ops._foreach_unary import *
 from jaxnative.ops._norms import *
 from jaxnative.ops._powers import *
+from jaxnative.ops._random import *
 
 __getattr__ = _aten_spelling(globals())
