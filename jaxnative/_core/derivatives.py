@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
+from jaxnative._core.dtypes import compute_dtype, widen
+
 Rule = Callable[..., Array]
 
 
@@ -41,3 +43,14 @@ def with_derivatives(function: Callable[..., Array], *rules: Rule | None) -> Cal
         return result
 
     return call
+
+
+def replicating(copy: Callable[..., Array], x: Array, *indices: Array) -> Array:
+    """Calls ``copy``, which repeats elements of ``x``. Their gradients add up in float32."""
+    if compute_dtype(x.dtype) == x.dtype:
+        return copy(x, *indices)
+
+    def rule(tangent: Array, result: Array, x: Array, *indices: Array) -> Array:
+        return copy(widen(tangent), *indices).astype(x.dtype)
+
+    return with_derivatives(copy, rule, *[None] * len(indices))(x, *indices)

@@ -44,6 +44,14 @@ def int_list(value: Dims, name: str, length: int | None = None) -> tuple[int, ..
     return items * length
 
 
+def size_list(value: Dims, name: str) -> tuple[int, ...]:
+    """Like ``int_list``, and refuses a negative item."""
+    items = int_list(value, name)
+    if any(item < 0 for item in items):
+        raise ValueError(f"{name} must not be negative, got {value}")
+    return items
+
+
 def broadcast_shape(**arrays: Tensor) -> tuple[int, ...]:
     """The shape that the named arrays broadcast to."""
     shapes = {name: jnp.shape(array) for name, array in arrays.items()}

@@ -1,0 +1,43 @@
+"""PyTorch's options for where and how a new tensor is stored."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+from jax import Array
+
+Device: TypeAlias = Any
+"""A ``jax.Device``, or a platform's name with an optional index, such as ``"cuda:1"``."""
+
+_MEMORY_FORMATS = ("preserve_format", "contiguous_format", "channels_last", "channels_last_3d")
+_DENSE_LAYOUTS = ("strided", "_mkldnn", "mkldnn")
+
+
+def check_storage(*, layout: str | None = None, memory_format: str | None = None) -> None:
+    """Refuses an unknown name. A known one has no effect, because XLA owns layouts."""
+    if layout is not None and layout not in _DENSE_LAYOUTS:
+        raise ValueError(f"layout must be one of {_DENSE_LAYOUTS}, got {layout!r}")
+    if memory_format is not None and memory_format not in _MEMORY_FORMATS:
+        raise ValueError(f"memory_format must be one of {_MEMORY_FORMATS}, got {memory_format!r}")
+
+
+def create_on(device: Device | None, create: Callable[[], Array]) -> Array:
+    """Returns ``create()``, committed to ``device`` if there is one."""
+    if device is None:
+        return create()
+    device = _find_device(device)
+    with jax.default_device(device):
+        placed: Array = jax.device_put(create(), device)
+    return placed
+
+
+def _find_device(device: Device) -> Device:
+    if isinstance(device, jax.Device):
+        return device
+    if not isinstance(device, str):
+        raise TypeError(f"device must be a jax.Device or a platform's name, got {device!r}")
+    platform, _, index = device.partition(":")
+    try:
+        return dict(enumerate(jax.local_devices(backend=platform)))[int(index or 0)]
+    except (RuntimeError, KeyError, ValueError):
+        raise ValueError(f"device must be one that JAX has, got {device!r}") from None
