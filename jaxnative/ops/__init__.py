@@ -7,13 +7,19 @@ from jaxnative.ops._arithmetic import *
 from jaxnative.ops._aten_names import aten_spelling as _aten_spelling
 from jaxnative.ops._attention import *
 from jaxnative.ops._comparison import *
+from jaxnative.ops._copies import *
+from jaxnative.ops._creation import *
 from jaxnative.ops._distributions import *
 from jaxnative.ops._elementary import *
 from jaxnative.ops._floats import *
 from jaxnative.ops._foreach import *
 from jaxnative.ops._foreach_unary import *
+from jaxnative.ops._histograms import *
 from jaxnative.ops._norms import *
 from jaxnative.ops._powers import *
 from jaxnative.ops._random import *
+from jaxnative.ops._shapes import *
+from jaxnative.ops._strides import *
+from jaxnative.ops._views import *
 
 __getattr__ = _aten_spelling(globals())
