@@ -3,10 +3,12 @@
 Names drop ATen's leading underscore. ATen's own spelling, such as ``_foreach_add``, resolves too.
 """
 
+from jaxnative.ops._activations import *
 from jaxnative.ops._arithmetic import *
 from jaxnative.ops._aten_names import aten_spelling as _aten_spelling
 from jaxnative.ops._attention import *
 from jaxnative.ops._comparison import *
+from jaxnative.ops._convolution import *
 from jaxnative.ops._copies import *
 from jaxnative.ops._creation import *
 from jaxnative.ops._distributions import *
@@ -15,7 +17,9 @@ from jaxnative.ops._floats import *
 from jaxnative.ops._foreach import *
 from jaxnative.ops._foreach_unary import *
 from jaxnative.ops._histograms import *
+from jaxnative.ops._losses import *
 from jaxnative.ops._norms import *
+from jaxnative.ops._pooling import *
 from jaxnative.ops._powers import *
 from jaxnative.ops._random import *
 from jaxnative.ops._shapes import *
