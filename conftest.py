@@ -24,6 +24,15 @@ def exhaustive(request):
     return request.config.getoption("--exhaustive")
 
 
+@pytest.fixture
+def default_platform_branch(monkeypatch):
+    """Runs, here on CPU, the code that GPU and TPU get."""
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, default, **_: default(*args))
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _names_for_examples(doctest_namespace):
     doctest_namespace.update(
