@@ -11,6 +11,7 @@ from jaxnative.ops._comparison import *
 from jaxnative.ops._convolution import *
 from jaxnative.ops._copies import *
 from jaxnative.ops._creation import *
+from jaxnative.ops._distinct import *
 from jaxnative.ops._distributions import *
 from jaxnative.ops._elementary import *
 from jaxnative.ops._floats import *
@@ -21,8 +22,10 @@ from jaxnative.ops._losses import *
 from jaxnative.ops._norms import *
 from jaxnative.ops._pooling import *
 from jaxnative.ops._powers import *
+from jaxnative.ops._quantiles import *
 from jaxnative.ops._random import *
 from jaxnative.ops._shapes import *
+from jaxnative.ops._sorting import *
 from jaxnative.ops._strides import *
 from jaxnative.ops._views import *
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any, overload
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,10 +11,13 @@ from jax import Array
 from jaxnative._core.derivatives import Rule, with_derivatives
 from jaxnative._core.dims import broadcast_shape
 from jaxnative._core.dtypes import Kind, check_kind
+from jaxnative._core.errors import entry_point
 from jaxnative._core.forms import inplace_form, out_form
 from jaxnative._core.op import needs_arrays, op
 from jaxnative._core.promotion import check_fits, is_number, pointwise, result_type
-from jaxnative._core.types import Scalar, Tensor
+from jaxnative._core.sizes import deliver
+from jaxnative._core.types import Scalar, Tensor, Tree
+from jaxnative.ops._nonzero import nonzero_indices
 
 __all__ = [
     "clamp_max",
@@ -124,13 +128,47 @@ def threshold(input: Tensor, threshold: Scalar, value: Scalar) -> Array:
     return jnp.where(input <= threshold, value, input)
 
 
-@op
-def where(condition: Tensor, input: Tensor, other: Tensor) -> Array:
+@overload
+def where(condition: Tensor, input: Tensor, other: Tensor) -> Array: ...
+@overload
+def where(
+    condition: Tensor, *, size: int | None = ..., fill_value: Tree = ..., with_length: bool = ...
+) -> Any: ...
+@entry_point
+def where(
+    condition: Tensor,
+    input: Tensor | None = None,
+    other: Tensor | None = None,
+    *,
+    size: int | None = None,
+    fill_value: Tree = None,
+    with_length: bool = False,
+) -> Any:
     """Takes ``input`` where ``condition`` is true, and ``other`` elsewhere.
+
+    Given only ``condition``, returns the indices of its non-zero elements, an array for each
+    dimension. The keywords belong to that overload.
+
+    Args:
+        size: A fixed length for the indices, which ``jit`` and ``vmap`` need.
+        fill_value: What pads them up to ``size``, if not 0: an int, or one for each dimension.
+        with_length: Return ``(indices, length)``, where ``length`` is the number of non-zero
+            elements. It exceeds ``size`` if some were dropped.
 
     >>> ops.where(jnp.array([True, False]), 1, 0.5)
     Array([1. , 0.5], dtype=float32)
+    >>> ops.where(jnp.array([0, 5, 0, 5]), size=3, fill_value=-1)
+    (Array([ 1,  3, -1], dtype=int32),)
     """
+    if input is None and other is None:
+        return deliver(*nonzero_indices(condition, size, fill_value), size, with_length)
+    if size is not None or fill_value is not None or with_length:
+        raise TypeError("size, fill_value and with_length cannot go with input and other")
+    return _choose(condition, input, other)
+
+
+@op(name="where")
+def _choose(condition: Tensor, input: Tensor, other: Tensor) -> Array:
     if condition.dtype != jnp.uint8:  # PyTorch still takes its older mask type.
         check_kind(Kind.BOOL, condition=condition)
     broadcast_shape(condition=condition, input=input, other=other)
@@ -144,4 +182,4 @@ maximum_out = out_form(maximum)
 minimum_out = out_form(minimum)
 threshold_ = inplace_form(threshold)
 threshold_out = out_form(threshold)
-where_out = out_form(where)
+where_out = out_form(_choose, name="where_out")

@@ -1,0 +1,97 @@
+"""Stable sorting, on integer keys that stand for values of any ordered dtype.
+
+Keys settle once what float comparisons get wrong: NaN, the two zeros, and subnormals.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxnative._core.dtypes import DType, Kind, kind_of
+from jaxnative._kernels.float_bits import to_bits
+
+_COLUMNS_IN_A_ROUND = 64
+
+
+def sort_keys(x: Array) -> Array:
+    """Signed integers of the same width that order as ``x`` does. NaN is greatest, and -0 is 0."""
+    if x.dtype == jnp.bool_:
+        return x.astype(jnp.int8)
+    bits = to_bits(x)
+    limits = jnp.iinfo(bits.dtype)
+    if kind_of(x.dtype) == Kind.INTEGER:
+        return bits if x.dtype == bits.dtype else bits ^ np.array(limits.min, bits.dtype)
+    magnitude = bits & np.array(limits.max, bits.dtype)
+    keys = jnp.where(bits < 0, -magnitude, magnitude)
+    return jnp.where(jnp.isnan(x), np.array(limits.max, bits.dtype), keys)
+
+
+def position_dtype(length: int) -> DType:
+    """The narrowest dtype for positions from 0 to ``length``."""
+    return np.dtype(np.int32 if length < 2**31 else np.int64)
+
+
+def positions_like(x: Array) -> Array:
+    """Each element's position along the last axis."""
+    dtype = position_dtype(x.shape[-1])
+    # The zeros carry the sharding of x.
+    return jnp.zeros_like(x, dtype) + lax.broadcasted_iota(dtype, x.shape, x.ndim - 1)
+
+
+def take(x: Array, positions: Array, axis: int = -1) -> Array:
+    """``take_along_axis`` for positions that are known to be in range."""
+    return jnp.take_along_axis(
+        x, positions, axis, mode="promise_in_bounds", wrap_negative_indices=False
+    )
+
+
+def sort_order(keys: Array) -> Array:
+    """The positions that sort ``keys`` along the last axis. Equal keys keep their order."""
+    if keys.size == 0 or keys.shape[-1] == 1:
+        return positions_like(keys)
+    if position_dtype(keys.shape[-1]) != np.int32:
+        return _paired_order(keys)
+    order: Array = lax.platform_dependent(keys, cpu=_packed_order, default=_paired_order)
+    return order
+
+
+def _paired_order(keys: Array) -> Array:
+    return lax.sort((keys, positions_like(keys)), num_keys=1, is_stable=True)[1]
+
+
+def _packed_order(keys: Array) -> Array:
+    """XLA's CPU sort is quick only on one integer operand, so a key and its position share one."""
+    if keys.dtype.itemsize == 8:
+        by_low_half = _packed_order(sort_keys(keys.astype(jnp.uint32)))
+        high_half = (keys >> 32).astype(jnp.int32)
+        return take(by_low_half, _packed_order(take(high_half, by_low_half)))
+    shift = (keys.shape[-1] - 1).bit_length()
+    dtype = np.int32 if 8 * keys.dtype.itemsize + shift <= 32 else np.int64
+    with jax.enable_x64(True):
+        packed = (keys.astype(dtype) << dtype(shift)) | positions_like(keys).astype(dtype)
+        return lax.sort(packed, is_stable=False).astype(jnp.int32) & np.int32((1 << shift) - 1)
+
+
+def lexical_order(columns: Array) -> Array:
+    """The positions that sort rows by their first key, then their second, and so on.
+
+    ``columns`` holds keys, and has shape ``(columns, rows)``.
+    """
+    # Each round replaces a group of columns with one of ranks, so wide rows take few sorts.
+    while len(columns) > _COLUMNS_IN_A_ROUND:
+        padded = jnp.pad(columns, ((0, -len(columns) % _COLUMNS_IN_A_ROUND), (0, 0)))
+        groups = padded.reshape(-1, _COLUMNS_IN_A_ROUND, columns.shape[1])
+        columns = jax.vmap(_lexical_ranks)(groups)
+
+    def refine(order: Array, column: Array) -> tuple[Array, None]:
+        return take(order, sort_order(take(column, order))), None
+
+    return lax.scan(refine, positions_like(columns[0]), columns, reverse=True)[0]
+
+
+def _lexical_ranks(columns: Array) -> Array:
+    order = lexical_order(columns)
+    ordered = columns[:, order]
+    differs = jnp.any(ordered[:, 1:] != ordered[:, :-1], axis=0)
+    return jnp.zeros_like(order).at[order[1:]].set(jnp.cumsum(differs, dtype=order.dtype))

@@ -1,0 +1,46 @@
+"""The overload of ``where`` that takes only a condition."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnative._core.dtypes import Kind, check_kind, index_dtype, kind_of
+from jaxnative._core.op import op
+from jaxnative._core.promotion import scalar_as
+from jaxnative._core.sizes import Padded, capacity, padded
+from jaxnative._core.types import Tensor, Tree
+from jaxnative._kernels.float_bits import to_bits
+from jaxnative._kernels.grouping import compact
+
+
+@op(name="where")
+def nonzero_indices(
+    condition: Tensor, size: int | None, fill_value: Tree
+) -> tuple[tuple[Padded, ...], Array]:
+    """For each dimension, the padded indices of the non-zero elements; and their number."""
+    shape = condition.shape or (1,)
+    fills = _fills(fill_value, len(shape))
+    flat, seen = compact(_is_nonzero(condition).ravel(), capacity(size, condition.size))
+    length = seen[-1:].sum(dtype=seen.dtype)
+    indices = jnp.unravel_index(flat.astype(index_dtype()), [max(n, 1) for n in shape])
+    return tuple(padded(i, length, fill) for i, fill in zip(indices, fills, strict=True)), length
+
+
+def _is_nonzero(x: Array) -> Array:
+    if kind_of(x.dtype) == Kind.COMPLEX:
+        return _is_nonzero(x.real) | _is_nonzero(x.imag)
+    # A float comparison would take a subnormal for 0.
+    return to_bits(x) << 1 != 0 if kind_of(x.dtype) == Kind.FLOAT else x.astype(jnp.bool_)
+
+
+def _fills(fill_value: Tree, ndim: int) -> list[Array]:
+    several = isinstance(fill_value, list | tuple)
+    given = fill_value if several else [0 if fill_value is None else fill_value] * ndim
+    if len(given) != ndim:
+        raise ValueError(f"fill_value must have an item for each of {ndim} dims, got {len(given)}")
+    for fill in map(jnp.asarray, given):
+        check_kind(Kind.INTEGER, fill_value=fill)
+        if fill.ndim:
+            raise TypeError(f"fill_value must hold numbers, got an array of shape {fill.shape}")
+    return [scalar_as("fill_value", fill, index_dtype()) for fill in given]
