@@ -1,7 +1,8 @@
 """Puts the name of the op that the user called in front of an error's message."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,6 +23,16 @@ def locate_error(error: Exception, place: str) -> None:
 
 def _unnamed_message(error: Exception) -> str:
     return str(vars(error).setdefault("_unnamed", str(error)))
+
+
+@contextlib.contextmanager
+def named_errors(name: str) -> Iterator[None]:
+    """Prefixes errors from the block with ``name``."""
+    try:
+        yield
+    except BAD_INPUT as error:
+        name_error(error, name)
+        raise
 
 
 def entry_point(function: F) -> F:

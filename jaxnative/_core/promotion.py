@@ -107,6 +107,14 @@ def scalar_as(name: str, value: Scalar, dtype: DType) -> Array:
     return value.astype(dtype)
 
 
+def one_element(name: str, array: Array) -> Array:
+    """A real array of one element, as a 0-dim array."""
+    check_kind(Kind.ORDERED, **{name: array})
+    if array.size != 1:
+        raise ValueError(f"{name} must have one element, got shape {array.shape}")
+    return array.reshape(())
+
+
 def check_fits(name: str, value: Array, dtype: DType) -> None:
     """Requires a real scalar to lie in the range of an integer ``dtype``."""
     if kind_of(dtype) != Kind.INTEGER or np.can_cast(value.dtype, dtype):

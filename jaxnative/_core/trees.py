@@ -4,15 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.tree_util import KeyPath, keystr
+from jax.tree_util import keystr
 
 from jaxnative._core.errors import BAD_INPUT, locate_error
 from jaxnative._core.types import Tree
-
-
-def dotted_name(path: KeyPath[Any]) -> str:
-    """A leaf's path as PyTorch would name the parameter: ``blocks.0.weight``."""
-    return keystr(path, simple=True, separator=".")
 
 
 class Layout:

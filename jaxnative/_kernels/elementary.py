@@ -77,13 +77,14 @@ def sign(x: Array) -> Array:
 sin: Unary = _tuned_for_cpu(lax.sin, trigonometric.sin, lambda t, y, x: t * cos(x))
 cos: Unary = _tuned_for_cpu(lax.cos, trigonometric.cos, lambda t, y, x: t * -sin(x))
 tan = _tuned_for_cpu(_general_tan, trigonometric.tan, lambda t, y, x: t * (1 + y * y))
-asin = _tuned_for_cpu(lax.asin, trigonometric.asin, lambda t, y, x: t * (1 / jnp.sqrt(1 - x * x)))
+asin = _function(lax.asin, trigonometric.asin, lambda t, y, x: t * (1 / jnp.sqrt(1 - x * x)))
 acos = _tuned_for_cpu(lax.acos, trigonometric.acos, lambda t, y, x: t * (-1 / jnp.sqrt(1 - x * x)))
 atan = _tuned_for_cpu(lax.atan, trigonometric.atan, lambda t, y, x: t / (1 + x * x))
 
 sinh: Unary = _function(lax.sinh, exponential.sinh, lambda t, y, x: t * cosh(x))
 cosh: Unary = _function(lax.cosh, exponential.cosh, lambda t, y, x: t * sinh(x))
 tanh = _function(_general_tanh, exponential.tanh, lambda t, y, x: t * (1 - y * y))
+exp = _function(lax.exp, exponential.exp, lambda t, y, x: t * y)
 expm1 = _function(lax.expm1, exponential.expm1, lambda t, y, x: t * (y + 1))
 log2 = _function(
     functools.partial(_general_logarithm, base=2),
@@ -103,3 +104,8 @@ lgamma = _function(_general_lgamma, special.lgamma, lambda t, y, x: t * _digamma
 absolute: Unary = with_derivatives(jnp.abs, lambda t, y, x: jnp.real(t * jnp.conj(sign(x))))
 reciprocal = with_derivatives(lambda x: 1 / x, lambda t, y, x: t * -(y * y))
 sigmoid = with_derivatives(lambda x: 1 / (1 + jnp.exp(-x)), lambda t, y, x: t * ((1 - y) * y))
+
+safe_sqrt = with_derivatives(
+    jnp.sqrt, lambda t, y, x: t * jnp.where(y == 0, 0, 0.5 / jnp.where(y == 0, 1, y))
+)
+"""The square root, with a derivative of 0 at 0."""

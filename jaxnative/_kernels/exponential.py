@@ -15,13 +15,19 @@ LN2_TAIL = math.log(2) - LN2_HEAD
 _SQRT_HALF_BITS = 0x3F3504F3
 
 
+def exp(x: Array) -> Array:
+    """XLA's ``exp``, kept out of the last octave before overflow, where it is off by 5 ulp."""
+    large = x > 88
+    return jnp.exp(jnp.where(large, x - 2, x)) * jnp.where(large, math.exp(2), 1)
+
+
 def expm1_series(x: Array) -> Array:
     """``expm1(x)`` for ``|x| <= 0.5``."""
     return x + x * (x * horner(x, coefficients.EXPM1))
 
 
 def expm1(x: Array) -> Array:
-    return jnp.copysign(jnp.where(jnp.abs(x) <= 0.5, expm1_series(x), jnp.exp(x) - 1), x)
+    return jnp.copysign(jnp.where(jnp.abs(x) <= 0.5, expm1_series(x), exp(x) - 1), x)
 
 
 def _half_exponentials(size: Array) -> tuple[Array, Array]:

@@ -1,5 +1,14 @@
 """Conversion to and from PyTorch. Only these functions import torch, and only when called."""
 
+from jaxnative.interop._optimizers import optimizer_from_torch, optimizer_to_torch
+from jaxnative.interop._scalers import scaler_from_torch, scaler_to_torch
 from jaxnative.interop._tensors import from_torch, to_torch
 
-__all__ = ["from_torch", "to_torch"]
+__all__ = [
+    "from_torch",
+    "optimizer_from_torch",
+    "optimizer_to_torch",
+    "scaler_from_torch",
+    "scaler_to_torch",
+    "to_torch",
+]

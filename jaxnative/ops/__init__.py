@@ -4,6 +4,7 @@ Names drop ATen's leading underscore. ATen's own spelling, such as ``_foreach_ad
 """
 
 from jaxnative.ops._activations import *
+from jaxnative.ops._amp import *
 from jaxnative.ops._arithmetic import *
 from jaxnative.ops._aten_names import aten_spelling as _aten_spelling
 from jaxnative.ops._attention import *
@@ -19,6 +20,7 @@ from jaxnative.ops._foreach import *
 from jaxnative.ops._foreach_unary import *
 from jaxnative.ops._histograms import *
 from jaxnative.ops._losses import *
+from jaxnative.ops._fused_adam import *
 from jaxnative.ops._norms import *
 from jaxnative.ops._pooling import *
 from jaxnative.ops._powers import *

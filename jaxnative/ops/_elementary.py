@@ -85,7 +85,7 @@ def erfc(input: Tensor) -> Array:
 @pointwise(Promotion.TO_FLOAT)
 def exp(input: Tensor) -> Array:
     """``e`` to the power of each element."""
-    return jnp.exp(input)
+    return elementary.exp(input)
 
 
 @pointwise(Promotion.TO_FLOAT)

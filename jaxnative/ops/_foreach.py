@@ -67,7 +67,7 @@ _OTHER_KEYWORDS = {"scalar": "other", "scalars": "other"}
 def _per_leaf(layout: Layout, name: str, operand: Tree) -> list[Any]:
     """One operand for each leaf, from any of the forms that the module's docstring lists."""
     count = len(layout.leaves)
-    if isinstance(operand, Array) and not jax.tree_util.treedef_is_leaf(layout.treedef):
+    if isinstance(operand, Array) and layout.paths != [()]:
         if operand.ndim == 0:
             return [operand] * count
         if operand.shape != (count,):

@@ -61,7 +61,8 @@ def _pow(input: Tensor, exponent: Tensor) -> Array:
             message = "exponent must not be negative for integers, got {value}"
             require(exponent >= 0, message, value=exponent)
             check_fits("exponent", exponent, dtype)
-        return integer_power(a, b)
+        whole: Array = integer_power(a, b)
+        return whole
     result: Array = power(a, b)
     # A number must give the same answer whether or not it is traced.
     if is_number(exponent) and kind_of(dtype) == Kind.COMPLEX:

@@ -1,0 +1,160 @@
+"""Pairs the numbered parameters of a PyTorch optimizer with the leaves of a pytree, by name."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from jax import Array
+
+Rename: TypeAlias = Mapping[str, str] | Callable[[str], str]
+Transpose: TypeAlias = (
+    Collection[str] | Mapping[str, Sequence[int]] | Callable[[str, Array], bool | Sequence[int]]
+)
+
+# What DistributedDataParallel and torch.compile add to a parameter's name.
+_WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+
+
+class Link(NamedTuple):
+    """One entry of a group's ``params``, and the leaf that it is."""
+
+    number: int
+    torch_name: str
+    name: str
+    axes: tuple[int, ...]
+    """The permutation that turns PyTorch's tensor into the leaf."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TorchGroup:
+    """Selects the parameters of one of PyTorch's groups, and remembers how it was laid out."""
+
+    links: tuple[Link, ...] = dataclasses.field(repr=False)
+    record: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
+    names: frozenset[str]
+
+    def __call__(self, name: str, leaf: Array) -> bool:
+        return name in self.names
+
+
+def link_groups(
+    records: Sequence[Mapping[str, Any]],
+    leaves: Mapping[str, Array],
+    names: Iterable[str] | None,
+    rename: Rename | None,
+    transpose: Transpose | None,
+) -> list[TorchGroup]:
+    """Finds the leaf for each entry of ``records``, which must account for every leaf."""
+    numbers = [number for record in records for number in record["params"]]
+    torch_names = _torch_names(records, names, len(numbers))
+    if isinstance(rename, Mapping):
+        _check_known("rename", rename, {*torch_names, *map(_unwrapped, torch_names)})
+    if isinstance(transpose, Collection):
+        _check_known("transpose", transpose, leaves)
+
+    found = _leaf_names(numbers, torch_names, leaves, rename)
+    links = iter(
+        Link(number, torch_name, found[number], _axes(found[number], leaves, transpose))
+        for number, torch_name in zip(numbers, torch_names, strict=True)
+    )
+    members = [tuple(next(links) for _ in record["params"]) for record in records]
+    return [
+        TorchGroup(own, dict(record), frozenset(link.name for link in own))
+        for own, record in zip(members, records, strict=True)
+    ]
+
+
+def _torch_names(
+    records: Sequence[Mapping[str, Any]], names: Iterable[str] | None, count: int
+) -> list[str]:
+    if names is None:
+        if not all("param_names" in record for record in records):
+            raise ValueError(
+                "the checkpoint has no param_names; pass names=, listing its "
+                f"{count} parameters group by group, in the order that the optimizer was given them"
+            )
+        names = (name for record in records for name in record["param_names"])
+    listed = list(names)
+    if len(listed) != count:
+        raise ValueError(f"names has {len(listed)} items, but the checkpoint has {count} parameters")
+    return listed
+
+
+def _unwrapped(name: str) -> str:
+    return _WRAPPERS.sub("", name)
+
+
+def _leaf_names(
+    numbers: list[int], torch_names: list[str], leaves: Collection[str], rename: Rename | None
+) -> dict[int, str]:
+    """The leaf for each number. A tied weight has one number, under one name or several."""
+    unwrapped: dict[str, list[str]] = {}
+    for name in leaves:
+        unwrapped.setdefault(_unwrapped(name), []).append(name)
+
+    def find(torch_name: str) -> str | None:
+        wanted = _renamed(torch_name, rename)
+        if wanted in leaves:
+            return wanted
+        candidates = unwrapped.get(_unwrapped(wanted), [])
+        return candidates[0] if len(candidates) == 1 else None
+
+    found: dict[int, str] = {}
+    owners: dict[str, int] = {}
+    for number, torch_name in zip(numbers, torch_names, strict=True):
+        if (name := find(torch_name)) is None:
+            continue
+        if owners.setdefault(name, number) != number:
+            raise ValueError(f"two parameters of the checkpoint are both matched to {name!r}")
+        if found.setdefault(number, name) != name:
+            raise ValueError(f"{found[number]!r} and {name!r} are tied; keep just one of them")
+    for number, torch_name in zip(numbers, torch_names, strict=True):
+        if number not in found:
+            wanted = _unwrapped(_renamed(torch_name, rename))
+            raise ValueError(
+                f"no leaf is named {wanted!r}, for the checkpoint's {torch_name!r}"
+                f"{_suggestion(wanted, set(leaves) - set(owners))}; pass rename= if it differs here"
+            )
+    for name in leaves:
+        if name not in owners:
+            raise ValueError(
+                f"the checkpoint has no parameter for {name!r}; leave out buffers, frozen "
+                "parameters, and the second name of a tied weight"
+            )
+    return found
+
+
+def _renamed(torch_name: str, rename: Rename | None) -> str:
+    if callable(rename):
+        return rename(_unwrapped(torch_name))
+    table = rename or {}
+    return table.get(torch_name, table.get(_unwrapped(torch_name), torch_name))
+
+
+def _axes(name: str, leaves: Mapping[str, Array], transpose: Transpose | None) -> tuple[int, ...]:
+    choice: bool | Sequence[int]
+    if callable(transpose):
+        choice = transpose(name, leaves[name])
+    elif isinstance(transpose, Mapping):
+        choice = transpose.get(name, False)
+    else:
+        choice = name in (transpose or ())
+    identity = tuple(range(leaves[name].ndim))
+    if not isinstance(choice, Sequence):
+        return identity[::-1] if choice else identity
+    if tuple(sorted(choice)) != identity:
+        raise ValueError(f"transpose for {name!r} must be a permutation of {identity}, got {choice}")
+    return tuple(choice)
+
+
+def _check_known(argument: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{argument} has the unknown name {name!r}{_suggestion(name, known)}")
+
+
+def _suggestion(name: str, known: Collection[str]) -> str:
+    nearest = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0.5)
+    return f" (the nearest is {nearest[0]!r})" if nearest else ""

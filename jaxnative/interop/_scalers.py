@@ -1,0 +1,34 @@
+"""Converts the state of ``torch.amp.GradScaler``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+
+from jaxnative._core.errors import entry_point
+from jaxnative.optim._scaler import GradScaler, with_arrays
+
+_SETTINGS = ("growth_factor", "backoff_factor", "growth_interval")
+
+
+@entry_point
+def scaler_from_torch(state_dict: Mapping[str, Any]) -> GradScaler:
+    """The scaler that ``state_dict`` describes. A disabled one has an empty ``state_dict``."""
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"state_dict must be a dict, got a {type(state_dict).__name__}")
+    if not state_dict:
+        return GradScaler(enabled=False)
+    for key in ("scale", "_growth_tracker", *_SETTINGS):
+        if key not in state_dict:
+            raise ValueError(f"state_dict has no {key!r}, only {list(state_dict)}")
+    settings = {key: state_dict[key] for key in _SETTINGS}
+    scaler = GradScaler(init_scale=float(state_dict["scale"]), **settings)
+    return with_arrays(scaler, scaler.loss_scale, jnp.int32(int(state_dict["_growth_tracker"])))
+
+
+def scaler_to_torch(scaler: GradScaler) -> dict[str, Any]:
+    """A ``state_dict`` for ``torch.amp.GradScaler.load_state_dict``."""
+    if not scaler.enabled:
+        return {}
+    settings = {key: getattr(scaler, key) for key in _SETTINGS}
+    return {"scale": scaler.get_scale(), **settings, "_growth_tracker": int(scaler.growth_tracker)}
