@@ -109,7 +109,9 @@ def adam_step(
     return Slots(param, store(slots.exp_avg, mean), store(slots.exp_avg_sq, square), peak)
 
 
-def _advance_moments(slots: Slots, grad: Array, shared: Coefficients, variant: Variant) -> tuple[Array, Array]:
+def _advance_moments(
+    slots: Slots, grad: Array, shared: Coefficients, variant: Variant
+) -> tuple[Array, Array]:
     """Follows PyTorch's order of operations, which decides how half precision rounds."""
     grad = grad * shared.grad_factor
     if variant.coupled_decay:

@@ -78,7 +78,9 @@ def _torch_names(
         names = (name for record in records for name in record["param_names"])
     listed = list(names)
     if len(listed) != count:
-        raise ValueError(f"names has {len(listed)} items, but the checkpoint has {count} parameters")
+        raise ValueError(
+            f"names has {len(listed)} items, but the checkpoint has {count} parameters"
+        )
     return listed
 
 
@@ -145,7 +147,9 @@ def _axes(name: str, leaves: Mapping[str, Array], transpose: Transpose | None) -
     if not isinstance(choice, Sequence):
         return identity[::-1] if choice else identity
     if tuple(sorted(choice)) != identity:
-        raise ValueError(f"transpose for {name!r} must be a permutation of {identity}, got {choice}")
+        raise ValueError(
+            f"transpose for {name!r} must be a permutation of {identity}, got {choice}"
+        )
     return tuple(choice)
 
 

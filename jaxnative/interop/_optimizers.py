@@ -129,7 +129,9 @@ def _read_entry(state: Mapping[Any, Record], link: Link, leaf: Array) -> dict[st
                 f"{link.name!r} is {leaf.dtype}{list(leaf.shape)}"
                 f"{'; check transpose=' if is_transposed else ''}"
             )
-    return {"step": int(entry["step"])} | {k: jnp.transpose(v, link.axes) for k, v in moments.items()}
+    return {"step": int(entry["step"])} | {
+        k: jnp.transpose(v, link.axes) for k, v in moments.items()
+    }
 
 
 def _read_settings(
@@ -177,7 +179,9 @@ def _fill(model: Parameters, key: str, zeros: Tree, entries: list[dict[str, Any]
             return zero
         if key not in entry:
             raise ValueError(f"amsgrad is on, but the checkpoint has no {key}")
-        return jax.device_put(entry[key].astype(zero.dtype), zero.sharding if zero.committed else None)  # type: ignore[no-any-return]
+        return jax.device_put(
+            entry[key].astype(zero.dtype), zero.sharding if zero.committed else None
+        )  # type: ignore[no-any-return]
 
     if zeros is None:
         return None
@@ -226,13 +230,19 @@ def optimizer_to_torch(
     for link in (link for group in groups for link in group.links):
         index = position[link.name]
         if steps[index]:
-            own = {key: arrays[index] for key, arrays in moments.items() if arrays[index] is not None}
-            restored = {key: np.transpose(np.asarray(x), np.argsort(link.axes)) for key, x in own.items()}
+            own = {
+                key: arrays[index] for key, arrays in moments.items() if arrays[index] is not None
+            }
+            restored = {
+                key: np.transpose(np.asarray(x), np.argsort(link.axes)) for key, x in own.items()
+            }
             entries[link.number] = {"step": torch.tensor(float(steps[index])), **to_torch(restored)}
 
     written = [_write_settings(own, state.count) for own in settings]
     records = [
-        _write_record(group, {name: written[membership[position[name]]] for name in sorted(group.names)})
+        _write_record(
+            group, {name: written[membership[position[name]]] for name in sorted(group.names)}
+        )
         for group in groups
     ]
     return {"state": entries, "param_groups": records}
@@ -264,7 +274,9 @@ def _write_record(group: TorchGroup, settings: dict[str, dict[str, Any]]) -> dic
     first, shared = next(iter(settings.items()), ("", {}))
     for name, own in settings.items():
         if differing := [key for key in own if own[key] != shared[key]]:
-            raise ValueError(f"{first!r} and {name!r} share a PyTorch group, but differ in {differing}")
+            raise ValueError(
+                f"{first!r} and {name!r} share a PyTorch group, but differ in {differing}"
+            )
     numbering = {
         "params": [link.number for link in group.links],
         "param_names": [link.torch_name for link in group.links],

@@ -101,7 +101,9 @@ def update_leaves(
     unknown = jnp.sum(count[:1] < 0, dtype=jnp.int32)
     indices = (_pick(np.array([i, -1], np.int32), unknown) for i in range(len(slots)))
     return [
-        adam_step(leaf, grad, shared, _pick(step_sizes, i), _pick(root_corrections, i), skip, variant)
+        adam_step(
+            leaf, grad, shared, _pick(step_sizes, i), _pick(root_corrections, i), skip, variant
+        )
         for leaf, grad, i in zip(slots, grads, indices, strict=True)
     ]
 

@@ -4,6 +4,7 @@ TestPointwise = suite(Row("sub", lambda make: [Call(make(3), make(2, 3), alpha=2
 """
 
 from tests.harness.compare import assert_matches, assert_refused
+from tests.harness.programs import count_compiles
 from tests.harness.samples import (
     ALL_DTYPES,
     COMPLEX,
@@ -30,6 +31,7 @@ __all__ = [
     "assert_refused",
     "check_call",
     "check_gradient",
+    "count_compiles",
     "jax_dtype",
     "suite",
     "x64_for",

@@ -11,7 +11,6 @@ import torch
 
 from jaxnative import ops
 from tests.harness import (
-    ALL_DTYPES,
     COMPLEX,
     FLOATS,
     Call,
@@ -19,6 +18,7 @@ from tests.harness import (
     Row,
     assert_refused,
     check_call,
+    check_gradient,
     count_compiles,
     suite,
 )
@@ -38,7 +38,9 @@ def leaves(make, **options):
 
 def unary(make):
     yield Call(leaves(make, low=0.1, high=0.9))
-    yield Call([make(3, low=0.1, high=0.9, dtype=dtype) for dtype in (torch.float16, torch.bfloat16)])
+    yield Call(
+        [make(3, low=0.1, high=0.9, dtype=dtype) for dtype in (torch.float16, torch.bfloat16)]
+    )
     yield Call([make(3, dtype=torch.complex64)])
 
 
@@ -65,14 +67,6 @@ def ternary(make):
     yield Call(leaves(make), leaves(make), leaves(make, low=1), scalars=[1, 2, 3])
 
 
-def ternary_reference(function):
-    def reference(*args, **kwargs):
-        # PyTorch reads a tensor of scalars as numbers, which have no gradient there.
-        return function(*(a.tolist() if torch.is_tensor(a) else a for a in args), **kwargs)
-
-    return reference
-
-
 def interpolations(make):
     for weight in (leaves(make), 0.25, [0.1, 0.5, 0.9]):
         yield Call(leaves(make), leaves(make), weight)
@@ -97,8 +91,14 @@ TestForeach = suite(
     Row("foreach_zero", unary, zero_reference, MAIN),
     *(Row(f"foreach_{name}", with_alpha, dtypes=SOME) for name in ("add", "sub")),
     *(Row(f"foreach_{name}", binary, dtypes=SOME) for name in ("mul", "div")),
-    *(Row(f"foreach_{n}", binary, dtypes=SOME) for n in "clamp_max clamp_min maximum minimum".split()),
-    *(Row(f"foreach_{name}", ternary, dtypes=SOME, differentiable=False) for name in ("addcdiv", "addcmul")),
+    *(
+        Row(f"foreach_{n}", binary, dtypes=SOME)
+        for n in "clamp_max clamp_min maximum minimum".split()
+    ),
+    *(
+        Row(f"foreach_{name}", ternary, dtypes=SOME, differentiable=False)
+        for name in ("addcdiv", "addcmul")
+    ),
     Row("foreach_lerp", interpolations, dtypes=SOME),
     Row("foreach_norm", norms, dtypes=(torch.int32, *FLOATS, *COMPLEX)),
 )
@@ -110,7 +110,9 @@ def test_leaves_promote_one_by_one(name):
     make = Maker(torch.float32)
     mixed = [make(3, dtype=dtype) for dtype in (torch.int16, torch.bfloat16, torch.float32)]
     for other in (0.5, torch.tensor(2.0), mixed[::-1]):
-        check_call(getattr(ops, f"foreach_{name}"), getattr(torch, f"_foreach_{name}"), Call(mixed, other))
+        check_call(
+            getattr(ops, f"foreach_{name}"), getattr(torch, f"_foreach_{name}"), Call(mixed, other)
+        )
 
 
 @pytest.mark.parametrize("name", ["addcdiv", "addcmul"])

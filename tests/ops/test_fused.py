@@ -2,14 +2,19 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
-import numpy as np
-import pytest
 import torch
 
 from jaxnative import interop, ops
-from tests.harness import FLOATS, Call, Maker, Row, assert_matches, assert_refused, check_call, suite
+from tests.harness import (
+    FLOATS,
+    Call,
+    Maker,
+    Row,
+    assert_matches,
+    assert_refused,
+    suite,
+)
 
 aten = torch.ops.aten
 SHAPES = [(3, 20), (), (0,)]
@@ -92,6 +97,15 @@ def test_fused_adam_takes_pytrees_and_a_vector_of_steps():
 def test_fused_adam_names_the_leaf_that_does_not_fit():
     good, bad = {"w": jnp.ones(2)}, {"w": jnp.ones(3)}
     assert_refused(
-        ops.fused_adamw, good, good, bad, good, [], {"w": 1}, **OPTIONS, amsgrad=False, maximize=False,
+        ops.fused_adamw,
+        good,
+        good,
+        bad,
+        good,
+        [],
+        {"w": 1},
+        **OPTIONS,
+        amsgrad=False,
+        maximize=False,
         match=r"at input\['w'\]: exp_avgs has shape \(3,\)",
     )

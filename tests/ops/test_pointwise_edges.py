@@ -23,7 +23,9 @@ def t(*values, dtype=None):
 
 def cases(*rows):
     return pytest.mark.parametrize(
-        ("name", "call"), [(name, Call(*args)) for name, *args in rows], ids=[row[0] for row in rows]
+        ("name", "call"),
+        [(name, Call(*args)) for name, *args in rows],
+        ids=[row[0] for row in rows],
     )
 
 
@@ -55,7 +57,9 @@ def test_bit_for_bit(name, call):
         actual = interop.to_torch(call.apply_jax(getattr(ops, name), call.arrays()))
     expected = call.apply(getattr(torch, name), call.tensors)
     assert actual.dtype == expected.dtype
-    assert bits(actual) == bits(expected) if expected.is_floating_point() else actual.equal(expected)
+    assert (
+        bits(actual) == bits(expected) if expected.is_floating_point() else actual.equal(expected)
+    )
 
 
 @cases(
@@ -103,7 +107,11 @@ def test_bad_integer_operands_under_jit_give_the_documented_results():
     x, zero = jnp.array([7, -7, 0]), jnp.int32(0)
     assert jax.jit(ops.remainder)(x, zero).tolist() == [0, 0, 0]
     for mode in ("trunc", "floor"):
-        assert jax.jit(lambda a, b, m=mode: ops.div(a, b, rounding_mode=m))(x, zero).tolist() == [0, 0, 0]
+        assert jax.jit(lambda a, b, m=mode: ops.div(a, b, rounding_mode=m))(x, zero).tolist() == [
+            0,
+            0,
+            0,
+        ]
     assert jax.jit(ops.pow)(jnp.array([2, 1, -1]), -1).tolist() == [0, 1, -1]
 
 

@@ -40,7 +40,9 @@ def test_float32_follows_pytorch_for_200_steps(kind, options):
     params, state, tensors, reference = train(kind, options, torch.float32, fused=True)
     assert_matches(params, tensors, tolerance=WITHIN)
     for key in ("exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options.get("amsgrad", False)):
-        assert_matches(getattr(state, key), {n: reference.state[t][key] for n, t in tensors.items()})
+        assert_matches(
+            getattr(state, key), {n: reference.state[t][key] for n, t in tensors.items()}
+        )
     assert state.count == 200
     assert state.steps.tolist() == [200] * 4
 
@@ -83,7 +85,10 @@ def test_groups_schedules_and_missing_gradients():
     )
     groups = [
         optim.ParamGroup(
-            lambda name, _: name == "gain", lr=lambda n: 3e-3 * factor(n), amsgrad=True, betas=(0.8, 0.9)
+            lambda name, _: name == "gain",
+            lr=lambda n: 3e-3 * factor(n),
+            amsgrad=True,
+            betas=(0.8, 0.9),
         ),
         optim.ParamGroup(lambda _, leaf: leaf.ndim < 2, weight_decay=0.0, maximize=True, eps=0.1),
         optim.ParamGroup(lambda *_: False, lr=5.0),
@@ -220,7 +225,9 @@ def test_the_gradient_of_two_steps_is_pytorchs():
     (expected,) = torch.autograd.grad(tensor.square().sum(), grads)
 
     def loss(gradients):
-        return jnp.sum(steps_of(optim.AdamW(**options), interop.from_torch(start), gradients)[0] ** 2)
+        return jnp.sum(
+            steps_of(optim.AdamW(**options), interop.from_torch(start), gradients)[0] ** 2
+        )
 
     assert_matches(jax.grad(loss)(interop.from_torch(grads)), expected)
 
@@ -304,7 +311,10 @@ W = {"w": [jnp.ones(2)]}
         ({"grads": {"v": [jnp.ones(2)]}}, r"grads has no leaf to match params\['w'\]\[0\]"),
         ({"grads": W | {"x": jnp.ones(2)}}, r"params has no leaf to match grads\['x'\]"),
         ({"grads": {"w": [jnp.ones(3)]}}, r"at params\['w'\]\[0\]: grads has shape \(3,\)"),
-        ({"grads": {"w": [jnp.ones(2, int)]}}, "grads must be of float or complex dtype, got int32"),
+        (
+            {"grads": {"w": [jnp.ones(2, int)]}},
+            "grads must be of float or complex dtype, got int32",
+        ),
         ({"state": optim.Adam().init([jnp.ones(2)])}, "state.exp_avg has no leaf"),
         ({"state": optim.Adam(amsgrad=True).init(W)}, "amsgrad is False"),
         ({"state": W}, "state must be an AdamState, got a dict"),
@@ -319,5 +329,5 @@ def test_bad_arguments_to_step(changes, message):
 
 
 def test_a_model_without_parameters_is_refused():
-    with pytest.raises(ValueError, match="Adam.init: params must hold a float or complex array"):
+    with pytest.raises(ValueError, match=r"Adam\.init: params must hold a float or complex array"):
         optim.Adam().init({"ids": jnp.arange(2)})

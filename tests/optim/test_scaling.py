@@ -60,7 +60,12 @@ def piecewise(scaler, opt, params, grads, state):
 @pytest.mark.parametrize("step", [fused, piecewise])
 @pytest.mark.parametrize("enabled", [True, False])
 def test_a_scaled_run_follows_pytorch(step, enabled):
-    settings = {"init_scale": 1000.0, "growth_factor": 3.0, "growth_interval": 7, "enabled": enabled}
+    settings = {
+        "init_scale": 1000.0,
+        "growth_factor": 3.0,
+        "growth_interval": 7,
+        "enabled": enabled,
+    }
     tensors = random_tensors(shapes=FILLED)
     reference = torch.optim.Adam(tensors.values(), 1e-2, weight_decay=0.1)
     torch_scaler = torch.amp.GradScaler("cpu", **settings)
