@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-all lint bench
 
 demo: $(VENV)/.examples
-	$(BIN)/python -m examples.train_gpt $(ARGS)
+	$(BIN)/python -m examples.gpt $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)

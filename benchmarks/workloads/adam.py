@@ -62,7 +62,7 @@ def plain_step(shapes: Callable[[float], Shapes], dtype: Any, scale: float) -> C
     tensors, reference = torch_adamw(params, grads)
 
     def pytorch() -> Any:
-        reference.step()  # type: ignore[no-untyped-call]
+        reference.step()
         return tensors
 
     return Contest(

@@ -75,17 +75,18 @@ def adam_step(
         lambda x: x.astype(dtype), (shared, step_size, root_correction, grad, slots)
     )
     exact_moments = all(x is None or x.dtype == dtype for x in slots[1:])
-    if skip is None and not exact_moments:
-        skip = _never(step_size)  # Without a final select, XLA splits the parameter's pass in two.
 
-    def store(old: Array, new: Array) -> Array:
-        new = new.astype(old.dtype)
-        return new if skip is None else jnp.where(skip, old, new)
+    def store(old: Array, new: Array, keep: Array | None = skip) -> Array:
+        if keep is None:
+            return new.astype(old.dtype)
+        if old.dtype == jnp.bfloat16:  # XLA selects these in float32, and would round them twice.
+            return jnp.where(keep, old.astype(new.dtype), new).astype(old.dtype)
+        return jnp.where(keep, old, new.astype(old.dtype))
 
-    def step_param(mean: Array, square: Array) -> Array:
+    def step_param(mean: Array, square: Array, keep: Array | None = skip) -> Array:
         start = wide.param if variant.coupled_decay else wide.param * shared.decay
         denominator = safe_sqrt(square) * root_correction + shared.eps
-        return store(slots.param, start - step_size * mean / denominator)
+        return store(slots.param, start - step_size * mean / denominator, keep)
 
     def moments_after(written: Array) -> tuple[Array, Array]:
         one = jnp.where(_never(written), 2, 1).astype(dtype)
@@ -102,7 +103,9 @@ def adam_step(
     # The parameter must see the moments before they are rounded, or float16 underflows. XLA's CPU
     # back end writes one array a pass, and would keep float32 copies of them. It is far cheaper
     # to write the parameter first, and then to work out each moment again.
-    param = step_param(mean, square if peak is None else jnp.maximum(peak.astype(dtype), square))
+    square = square if peak is None else jnp.maximum(peak.astype(dtype), square)
+    # Unless it ends in a select, the parameter's pass is split in two.
+    param = step_param(mean, square, _never(step_size) if skip is None else skip)
     if peak is not None:
         peak = store(peak, jnp.maximum(peak, moments_after(param)[1].astype(peak.dtype)))
     mean, square = moments_after(param if peak is None else peak)

@@ -93,8 +93,8 @@ def _leaf_names(
 ) -> dict[int, str]:
     """The leaf for each number. A tied weight has one number, under one name or several."""
     unwrapped: dict[str, list[str]] = {}
-    for name in leaves:
-        unwrapped.setdefault(_unwrapped(name), []).append(name)
+    for leaf in leaves:
+        unwrapped.setdefault(_unwrapped(leaf), []).append(leaf)
 
     def find(torch_name: str) -> str | None:
         wanted = _renamed(torch_name, rename)

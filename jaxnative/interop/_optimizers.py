@@ -179,9 +179,9 @@ def _fill(model: Parameters, key: str, zeros: Tree, entries: list[dict[str, Any]
             return zero
         if key not in entry:
             raise ValueError(f"amsgrad is on, but the checkpoint has no {key}")
-        return jax.device_put(
-            entry[key].astype(zero.dtype), zero.sharding if zero.committed else None
-        )  # type: ignore[no-any-return]
+        place = zero.sharding if zero.committed else None
+        moment: Array = jax.device_put(entry[key].astype(zero.dtype), place)
+        return moment
 
     if zeros is None:
         return None

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxnative._core.dtypes import Kind, canonical, check_kind, kind_of
-from jaxnative._core.types import Scalar
+from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.adam import Coefficients, Slots, Variant, adam_step
 
@@ -108,5 +108,8 @@ def update_leaves(
     ]
 
 
-def _pick(vector: Array, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(vector, index, keepdims=False, allow_negative_indices=False)
+def _pick(vector: Tensor, index: Array) -> Array:
+    item: Array = lax.dynamic_index_in_dim(
+        vector, index, keepdims=False, allow_negative_indices=False
+    )
+    return item

@@ -142,10 +142,8 @@ def _fused(
         divisor = scale if skip is None else jnp.where(skip, 1, scale)
         grads = [divide(widen(g), divisor.astype(widen(g).dtype)).astype(g.dtype) for g in grads]
     params, means, squares, peaks = ([leaf[i] for leaf in slots] for i in range(4))
-    return FusedAdam(
-        *map(layout.build, (params, grads, means, squares)),
-        layout.build(peaks) if amsgrad else trees.max_exp_avg_sqs,
-    )
+    result = FusedAdam(*map(layout.build, (params, grads, means, squares, peaks)))
+    return result if amsgrad else result._replace(max_exp_avg_sqs=trees.max_exp_avg_sqs)
 
 
 def _step_vector(layout: Layout, state_steps: Tree) -> Array:

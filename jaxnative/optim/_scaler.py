@@ -174,20 +174,25 @@ def _as_scale(name: str, value: Scalar) -> Array:
     return jnp.asarray(number, jnp.float32)
 
 
-def _real_parts(grads: list[Array]) -> list[Array]:
-    def parts(grad: Array) -> tuple[Array, ...]:
-        if jnp.iscomplexobj(grad):
-            return grad.real, grad.imag
-        # The barrier keeps XLA from holding a float32 copy of every gradient for the update.
-        return (widen(lax.optimization_barrier(grad)) if grad.itemsize < 4 else grad,)
+def _real_parts(grad: Array) -> tuple[Array, ...]:
+    return (grad.real, grad.imag) if jnp.iscomplexobj(grad) else (widen(grad),)
 
-    return [part for grad in grads for part in parts(grad)]
+
+def _unscaled_squares(grad: Array, factor: Array) -> Scalar:
+    """The sum of the squares of ``grad * factor``, or NaN unless ``grad`` is finite."""
+    # Without the barrier, XLA shares the widened gradient and the broadcast factor with other
+    # passes, and stores them to do so.
+    grad, factor = lax.optimization_barrier((grad, factor))
+    return sum(
+        jnp.sum(jnp.square(part * factor.astype(part.dtype)) + nan_unless_finite(part))
+        for part in _real_parts(grad)
+    )
 
 
 @op(name="unscale")
 def _unscale(grads: Tree, scale: Tensor, axis_name: AxisName | None) -> tuple[list[Array], Array]:
     dtype = norm_dtype(grads)
-    probes = [jnp.sum(nan_unless_finite(part)) for part in _real_parts(grads)]
+    probes = [jnp.sum(nan_unless_finite(part)) for grad in grads for part in _real_parts(grad)]
     factor = 1 / scale.astype(dtype)
     found_inf = jnp.isnan(sum_over_shards(probes, axis_name, dtype))
     return [scale_leaf(grad, factor) for grad in grads], found_inf
@@ -203,9 +208,7 @@ def _measure(
     """
     dtype = norm_dtype(grads)
     scale = scale.astype(dtype)
-    squares = [
-        jnp.sum(jnp.square(part * (1 / scale).astype(part.dtype)) + nan_unless_finite(part))
-        for part in _real_parts(grads)
-    ]
+    factor = 1 / scale
+    squares = [_unscaled_squares(grad, factor) for grad in grads]
     norm = safe_sqrt(sum_over_shards(squares, axis_name, dtype))
     return norm, scale if max_grad_norm is None else scale / clip_factor(norm, max_grad_norm)

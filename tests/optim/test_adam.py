@@ -262,8 +262,8 @@ def test_a_donated_step_needs_no_scratch_memory(dtype, amsgrad):
         return lowered.compile().memory_analysis().temp_size_in_bytes
 
     assert scratch(opt.step) < 4096
-    # The norm of half-precision gradients may widen one leaf at a time.
-    allowance = 4096 + (dtype != "float32") * 4 * params[0].size
+    # XLA's CPU back end cannot sum float16 without a float32 copy.
+    allowance = 4096 + (dtype == "float16") * 4 * sum(param.size for param in params)
     assert scratch(lambda *args: optim.GradScaler().step(opt, *args, max_grad_norm=1.0)) < allowance
 
 
