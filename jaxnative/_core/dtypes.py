@@ -62,6 +62,13 @@ def check_same_dtype(**arrays: Array) -> None:
             raise TypeError(f"{name} must be {model.dtype}, as {first} is, got {array.dtype}")
 
 
+def check_not_half(**arrays: Array) -> None:
+    """Refuses half precision, which the matrix factorisations and solvers do not have."""
+    for name, array in arrays.items():
+        if compute_dtype(array.dtype) != array.dtype:
+            raise TypeError(f"{name} must have at least 32 bits, got {array.dtype}")
+
+
 def canonical(dtype: DTypeLike) -> DType:
     """``dtype``, or its 32-bit counterpart if it has 64 bits and x64 is off."""
     return np.dtype(jax.dtypes.canonicalize_dtype(dtype))

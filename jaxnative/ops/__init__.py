@@ -15,21 +15,26 @@ from jaxnative.ops._creation import *
 from jaxnative.ops._distinct import *
 from jaxnative.ops._distributions import *
 from jaxnative.ops._elementary import *
+from jaxnative.ops._extrema import *
 from jaxnative.ops._floats import *
 from jaxnative.ops._foreach import *
 from jaxnative.ops._foreach_unary import *
-from jaxnative.ops._histograms import *
-from jaxnative.ops._losses import *
 from jaxnative.ops._fused_adam import *
 from jaxnative.ops._histograms import *
+from jaxnative.ops._linear_algebra import *
+from jaxnative.ops._losses import *
 from jaxnative.ops._norms import *
 from jaxnative.ops._pooling import *
 from jaxnative.ops._powers import *
 from jaxnative.ops._quantiles import *
 from jaxnative.ops._random import *
+from jaxnative.ops._reductions import *
+from jaxnative.ops._segments import *
 from jaxnative.ops._shapes import *
 from jaxnative.ops._sorting import *
 from jaxnative.ops._strides import *
+from jaxnative.ops._variance import *
 from jaxnative.ops._views import *
+from jaxnative.ops._weight_normalisation import *
 
 __getattr__ = _aten_spelling(globals())

@@ -10,16 +10,37 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxnative._core.arguments import admit_static
-from jaxnative._core.dims import reduction_axes
-from jaxnative._core.dtypes import Kind, canonical, check_kind, kind_of, real_dtype, widen
+from jaxnative._core.dims import int_list, reduction_axes, wrap_dim, wrap_dims
+from jaxnative._core.dtypes import (
+    Kind,
+    canonical,
+    check_kind,
+    check_not_half,
+    kind_of,
+    real_dtype,
+    widen,
+)
 from jaxnative._core.errors import entry_point
+from jaxnative._core.forms import out_form
 from jaxnative._core.op import op
-from jaxnative._core.promotion import promote_types, result_type, scalar_as
+from jaxnative._core.promotion import promote, promote_types, result_type, scalar_as
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
 from jaxnative._kernels.norms import SPECIAL_ORDERS, general_norm, special_norm
 
-__all__ = ["norm"]
+__all__ = [
+    "dist",
+    "dist_out",
+    "frobenius_norm",
+    "frobenius_norm_out",
+    "norm",
+    "norm_except_dim",
+    "norm_out",
+    "nuclear_norm",
+    "nuclear_norm_out",
+    "renorm",
+    "renorm_out",
+]
 
 
 def split_order(name: str, order: Scalar) -> tuple[float | None, Scalar | None]:
@@ -42,11 +63,26 @@ def norm(
 ) -> Array:
     """The vector norm of order ``p`` over ``dim``. The gradient at 0 is 0.
 
+    ``p`` may also be ``"fro"``, which is 2 over one, two or all dimensions, or ``"nuc"``.
+
     >>> ops.norm(jnp.array([300.0, 400.0], jnp.float16))
     Array(500., dtype=float16)
     """
-    order = 2 if p is None or (isinstance(p, str) and p == "fro") else p
-    return vector_norm(input, *split_order("p", order), dim, keepdim, dtype)
+    if not isinstance(p, str):
+        return vector_norm(input, *split_order("p", 2 if p is None else p), dim, keepdim, dtype)
+    if p not in ("fro", "nuc"):
+        raise ValueError(f"p must be a number, 'fro' or 'nuc', got {p!r}")
+    return _matrix_norm(input, p == "nuc", dim, keepdim, dtype)
+
+
+@op(name="norm")
+def _matrix_norm(
+    input: Tensor, nuclear: bool, dim: Dims | None, keepdim: bool, dtype: DTypeLike | None
+) -> Array:
+    x = _as_norm_dtype(input, dtype)
+    if nuclear:
+        return nuclear_norm(x, tuple(range(x.ndim)) if dim is None else dim, keepdim)
+    return frobenius_norm(x, () if dim is None else dim, keepdim)
 
 
 @op(name="norm")
@@ -62,7 +98,12 @@ def vector_norm(
     x = _as_norm_dtype(input, dtype)
     axes = reduction_axes(dim, x.ndim)
     empty = any(x.shape[axis] == 0 for axis in axes)
-    if special is not None:
+    if all(x.shape[axis] == 1 for axis in axes):
+        # A lone element's norm is its magnitude, which a power might take out of range.
+        magnitude = special_norm(widen(x), 1, axes)
+        counts = (order if special is None else special) == 0
+        result = jnp.where(counts, special_norm(widen(x), 0, axes), magnitude)
+    elif special is not None:
         if empty and math.isinf(special):
             raise ValueError(f"order {special} is undefined over no elements, got shape {x.shape}")
         result = special_norm(widen(x), special, axes)
@@ -93,3 +134,117 @@ def _traced_order_norm(x: Array, order: Scalar, axes: tuple[int, ...], empty: bo
     branches += [functools.partial(special_norm, order=limit, axes=axes) for limit in limits]
     result: Array = lax.switch(branch, branches, x)
     return result
+
+
+@op
+def frobenius_norm(input: Tensor, dim: Dims, keepdim: bool = False) -> Array:
+    """The 2-norm over one or two dimensions, or over all for an empty ``dim``."""
+    if len(int_list(dim, "dim")) > 2:
+        raise ValueError(f"dim must name at most 2 dimensions, got {dim}")
+    return vector_norm(input, 2.0, None, dim, keepdim, None)
+
+
+@op
+def nuclear_norm(input: Tensor, dim: Dims | bool = (-2, -1), keepdim: bool = False) -> Array:
+    """The sum of the singular values of the matrices in ``dim``.
+
+    As in PyTorch, a bool in place of ``dim`` is ``keepdim``. A matrix with an infinity gives NaN,
+    and so under a transform does one with a NaN.
+
+    >>> ops.nuclear_norm(jnp.diag(jnp.array([3.0, -4.0])))
+    Array(7., dtype=float32)
+    """
+    if isinstance(dim, bool):
+        return nuclear_norm(input, keepdim=dim)
+    check_kind(Kind.INEXACT, input=input)
+    check_not_half(input=input)
+    if input.ndim < 2:
+        raise ValueError(f"input must have at least 2 dimensions, got shape {input.shape}")
+    axes = wrap_dims(dim, input.ndim)
+    if len(axes) != 2:
+        raise ValueError(f"dim must name 2 dimensions, got {dim}")
+    require(~jnp.isnan(input), "input must not hold NaN")
+    matrices = jnp.moveaxis(input, axes, (-2, -1))
+    finite = jnp.isfinite(matrices)
+    singular = jnp.linalg.svd(jnp.where(finite, matrices, 0), compute_uv=False)
+    result = jnp.where(jnp.all(finite, (-2, -1)), jnp.sum(singular, -1), jnp.nan)
+    return jnp.expand_dims(result, axes) if keepdim else result
+
+
+@entry_point
+def dist(input: Tensor, other: Tensor, p: Scalar = 2) -> Array:
+    """The norm of order ``p`` of ``input - other``. The gradient where they are equal is 0.
+
+    >>> ops.dist(jnp.array([4.0, 5.0]), jnp.ones(1))
+    Array(5., dtype=float32)
+    """
+    return _dist(input, other, *split_order("p", p))
+
+
+@op(name="dist")
+def _dist(input: Tensor, other: Tensor, special: float | None, order: Scalar | None) -> Array:
+    check_kind(Kind.NUMERIC, input=input, other=other)
+    (a, b), dtype = promote(input=input, other=other)
+    return vector_norm(a - b, special, order, None, False, None).astype(real_dtype(dtype))
+
+
+@entry_point
+def norm_except_dim(v: Tensor, pow: Scalar = 2, dim: int = 0) -> Array:
+    """The norm of each slice along ``dim``, shaped to broadcast. -1 means the whole array."""
+    return _norm_except_dim(v, *split_order("pow", pow), dim)
+
+
+@op(name="norm_except_dim")
+def _norm_except_dim(v: Tensor, special: float | None, order: Scalar | None, dim: int) -> Array:
+    check_kind(Kind.INEXACT, v=v)
+    if dim == -1:
+        return vector_norm(v, special, order, None, False, None)
+    if v.ndim == 0:
+        raise IndexError(f"dim must be -1 for a 0-dim v, got {dim}")
+    return _slice_norms(v, special, order, dim)
+
+
+def _slice_norms(x: Array, special: float | None, order: Scalar | None, dim: int) -> Array:
+    kept = wrap_dim(dim, x.ndim)
+    # The extra axis gives a vector something to reduce, for no axes would mean all of them.
+    axes = tuple(axis for axis in range(x.ndim + 1) if axis != kept)
+    return vector_norm(x[..., None], special, order, axes, True, None)[..., 0]
+
+
+@entry_point
+def renorm(input: Tensor, p: Scalar, dim: int, maxnorm: Scalar) -> Array:
+    """Scales down each slice along ``dim`` whose norm of order ``p`` exceeds ``maxnorm``.
+
+    >>> ops.renorm(jnp.array([[6.0, 8.0], [0.0, 1.0]]), 2, 0, 5)
+    Array([[3., 4.],
+           [0., 1.]], dtype=float32)
+    """
+    return _renorm(input, *split_order("p", p), dim, maxnorm)
+
+
+@op(name="renorm")
+def _renorm(
+    input: Tensor, special: float | None, order: Scalar | None, dim: int, maxnorm: Scalar
+) -> Array:
+    check_kind(Kind.INEXACT, input=input)
+    if input.ndim < 2:
+        raise ValueError(f"input must have at least 2 dimensions, got shape {input.shape}")
+    if special is None:
+        order = jnp.asarray(order)
+        require(order > 0, "p must be positive, got {p}", p=order)
+    elif special <= 0:
+        raise ValueError(f"p must be positive, got {special}")
+    x = widen(input)
+    norms = _slice_norms(x, special, order, dim)
+    limit = scalar_as("maxnorm", maxnorm, norms.dtype)
+    require(limit >= 0, "maxnorm must not be negative, got {maxnorm}", maxnorm=maxnorm)
+    over = norms > limit
+    factor = jnp.where(over, limit, 1) / jnp.where(over, norms + 1e-7, 1)
+    return (x * factor.astype(x.dtype)).astype(input.dtype)
+
+
+dist_out = out_form(dist)
+frobenius_norm_out = out_form(frobenius_norm)
+norm_out = out_form(norm)
+nuclear_norm_out = out_form(nuclear_norm)
+renorm_out = out_form(renorm)
