@@ -43,7 +43,7 @@ def triple_products(make):
     yield Call(make(2, 3), make(4, 3, 2), make(2, 2), [1, 3], [0], [1, 2], [2, 3])
     yield Call(make(2), make(3), make(2, 3), [1], [0], [], [], 0)
     yield Call(make(2, 3), make(2, 3), make(2, 3), [], [], [], [1], 0)
-    yield Call(make(2, 3), make(2), make(2), [], [1], [1], [0, 1], 0)
+    yield Call(make(2, 3), make(2), make(3), [], [1], [0], [0, 1], 1)
     yield Call(make(2), make(2), make(2), [], [], [], [0], 1)
 
 
@@ -82,7 +82,7 @@ def exponents(make):
 
 TestLinearAlgebra = suite(
     Row("tensordot", contractions, dtypes=(torch.bool, *DTYPES)),
-    Row("trilinear", triple_products, dtypes=DTYPES),
+    Row("trilinear", triple_products, dtypes=(torch.int64, torch.float16, torch.float32)),
     Row("cholesky_solve", systems, solve_with_one_triangle, dtypes=DTYPES),
     Row(
         "cholesky_solve_helper",
@@ -128,6 +128,10 @@ def test_tensordot_takes_dims_as_an_array():
     a = jnp.ones((2, 3))
     assert ops.tensordot(a, a, np.array([2])) == 6
     assert ops.tensordot(a, a, np.array([[0], [0]])).shape == (3, 3)
+
+
+def test_trilinear_of_complex_numbers():
+    check_call(ops.trilinear, torch._trilinear, next(triple_products(Maker(torch.complex64))))
 
 
 def test_trilinear_broadcasts_and_refuses_other_sizes():
