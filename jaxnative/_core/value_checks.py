@@ -66,13 +66,22 @@ def require(
     holds = jnp.asarray(holds)
     if holds.size == 0:
         return
-    culprits = {}
-    for name, value in values.items():
-        value = jnp.asarray(jax.lax.stop_gradient(value))
-        if value.ndim:
-            value = jnp.broadcast_to(value, holds.shape).ravel()[jnp.argmin(holds)]
-        culprits[name] = value
+    culprits = {name: _at_first_failure(holds, value) for name, value in values.items()}
     verdicts.append(Verdict(jnp.all(holds), culprits, message, error))
+
+
+def _at_first_failure(holds: Array, value: ArrayLike) -> Array:
+    """Uses reductions alone, since a mesh with explicit axes refuses to flatten or to index."""
+    value = jnp.asarray(jax.lax.stop_gradient(value))
+    if value.ndim:
+        value = value + jnp.zeros_like(holds, value.dtype)  # Takes its shape and its sharding.
+    while value.ndim:
+        first = jnp.argmin(holds, -1, keepdims=True)
+        index = jax.lax.broadcasted_iota(first.dtype, holds.shape, holds.ndim - 1)
+        chosen = ~holds & (index == first)
+        value = jnp.sum(jnp.where(chosen, value, jnp.zeros_like(value)), -1, value.dtype)
+        holds = jnp.all(holds, -1)
+    return value
 
 
 @contextlib.contextmanager
