@@ -6,8 +6,8 @@ offsets from the mean's whole part, so that float32 serves at any size.
 """
 
 import math
-from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -18,98 +18,93 @@ from jaxnative._kernels.random_bits import Stream
 from jaxnative._kernels.rejection import first_accepted
 
 _REJECTION_FROM = 10
-_STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
+# What log(k!) has beyond Stirling's formula, in odd powers of 1 / (12 k).
+_STIRLING_SERIES = tuple(
+    coefficient * 12 ** (2 * n + 1)
+    for n, coefficient in enumerate((1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188))
+)
 
 
 def poisson(stream: Stream, rate: Array) -> Array:
     """Poisson variates. The result is arbitrary where ``rate`` is negative or NaN."""
-    small = _invert(stream, jnp.exp(-rate), lambda k: rate)
-
-    whole = jnp.floor(rate)
-    fraction = rate - whole
-    deviation = jnp.sqrt(rate)
-    b = 0.931 + 2.53 * deviation
-    a = -0.059 + 0.02483 * b
-    height = (1.1239 + 1.1328 / (b - 3.4)) * math.sqrt(2 * math.pi) * deviation
-
-    def mass(offset: Array) -> Array:
-        return _scaled_poisson_mass(whole + offset, rate, offset - fraction)
-
     large = (rate >= _REJECTION_FROM) & (rate < jnp.inf)
-    offset = _transformed_rejection(stream, large, mass, a, b, fraction + 0.43, height)
-    return jnp.where(large, whole + offset, jnp.where(rate == jnp.inf, rate, small))
+    by_rejection = first_accepted(stream, large, _propose_poisson, rate)
+    by_inversion = _invert(stream, jnp.exp(-rate), rate, None)
+    return jnp.where(large, by_rejection, jnp.where(rate == jnp.inf, rate, by_inversion))
 
 
 def binomial(stream: Stream, count: Array, prob: Array) -> Array:
     """Binomial variates. The result is arbitrary where the parameters are invalid."""
-    flipped = prob > 0.5
-    p = jnp.where(flipped, 1 - prob, prob)
+    p = jnp.minimum(prob, 1 - prob)
+    large = (count * p >= _REJECTION_FROM) & (count < jnp.inf)
+    by_rejection = first_accepted(stream, large, _propose_binomial, count, prob)
     odds = p / (1 - p)
-    small = _invert(stream, jnp.exp(count * jnp.log1p(-p)), lambda k: (count - k) * odds)
-
-    mean = count * p
-    whole, extra, fraction = _split_product(count, p)
-    rest = count - whole
-    rest_extra = ((count - rest) - whole) - extra
-    deviation = jnp.sqrt(mean * (1 - p))
-    b = 1.15 + 2.53 * deviation
-    a = -0.0873 + 0.0248 * b + 0.01 * p
-
-    def outcomes(offset: Array) -> tuple[Array, Array]:
-        return whole + (extra + offset), rest + (rest_extra - offset)
-
-    def mass(offset: Array) -> Array:
-        # Two Poisson counts, given their sum, are binomial.
-        hits, misses = outcomes(offset)
-        excess = offset - fraction
-        of_hits = _scaled_poisson_mass(hits, mean, excess)
-        return of_hits * _scaled_poisson_mass(misses, count - mean, -excess)
-
-    height = (2.83 + 5.1 / b) * deviation * mass(jnp.floor(fraction + p))
-    large = (mean >= _REJECTION_FROM) & (mean < jnp.inf)
-    offset = _transformed_rejection(stream, large, mass, a, b, fraction + 0.5, height)
-    hits, misses = outcomes(offset)
-    return jnp.where(
-        large, jnp.where(flipped, misses, hits), jnp.where(flipped, count - small, small)
-    )
+    rarer = jnp.minimum(_invert(stream, jnp.exp(count * jnp.log1p(-p)), count * odds, odds), count)
+    return jnp.where(large, by_rejection, jnp.where(prob > 0.5, count - rarer, rarer))
 
 
-def _invert(stream: Stream, mass_at_zero: Array, growth: Callable[[int], Array]) -> Array:
-    """Inverts a law of mean below 10 whose masses go ``m[k + 1] = m[k] * growth(k) / (k + 1)``.
+def _invert(stream: Stream, mass_at_zero: Array, growth: Array, decline: Array | None) -> Array:
+    """Inverts a law of mean below 10 with ``m[k + 1] = m[k] * (growth - k * decline) / (k + 1)``.
 
     The masses are summed from the far end, where a running total from 0 would be all rounding.
     What lies beyond the last one is less than the smallest uniform.
     """
-    masses = [mass_at_zero]
-    for k in range(38 if stream.dtype == jnp.float32 else 52):
-        masses.append(masses[-1] * (growth(k) * (1 / (k + 1))))
+    # The factorials join as constants. A factor of 1/16 a step keeps the products in range.
+    terms, product = [], mass_at_zero
+    for k in range(36 if stream.dtype == jnp.float32 else 52):
+        product = product * (growth / 16 if decline is None else growth / 16 - k / 16 * decline)
+        terms.append(product * (16 ** (k + 1) / math.factorial(k + 1)))
     uniform = variates.positive_unit(stream.word())
     tail = result = jnp.zeros_like(mass_at_zero)
-    for mass in reversed(masses[1:]):
+    for mass in reversed(terms):
         tail = tail + mass
-        result = result + (uniform <= tail).astype(result.dtype)
+        result = jnp.where(uniform <= tail, result + 1, result)
     return result
 
 
-def _transformed_rejection(
-    stream: Stream,
-    wanted: Array,
-    mass: Callable[[Array], Array],
-    a: Array,
-    b: Array,
-    shift: Array,
-    height: Array,
-) -> Array:
-    """Draws integers in proportion to ``mass``, under a hat with Hörmann's ``a`` and ``b``."""
+@jax.jit
+def _propose_poisson(first: Array, second: Array, rate: Array) -> tuple[Array, Array]:
+    whole = jnp.floor(rate)
+    fraction = rate - whole
+    deviation = jnp.sqrt(rate)
+    b = 0.931 + 2.53 * deviation
+    offset, slope = _hat(first, -0.059 + 0.02483 * b, b, fraction + 0.43)
+    height = (1.1239 + 1.1328 / (b - 3.4)) * math.sqrt(2 * math.pi) * deviation
+    mass = _scaled_poisson_mass(whole + offset, rate, offset - fraction)
+    return whole + offset, variates.positive_unit(second) * height <= mass * slope
 
-    def propose(first: Array, second: Array) -> tuple[Array, Array]:
-        u, tail = variates.centred(first)
-        inverse = 1 / tail
-        offset = jnp.floor((2 * a * inverse + b) * u + shift)
-        slope = a * inverse * inverse + b
-        return offset, variates.positive_unit(second) * height <= mass(offset) * slope
 
-    return first_accepted(stream, wanted, propose)
+@jax.jit
+def _propose_binomial(
+    first: Array, second: Array, count: Array, prob: Array
+) -> tuple[Array, Array]:
+    p = jnp.minimum(prob, 1 - prob)
+    mean = count * p
+    whole, extra, fraction = _split_product(count, p)
+    rest = count - whole
+    rest_extra = ((count - rest) - whole) - extra
+
+    def outcome(offset: Array) -> tuple[Array, Array]:
+        # Two Poisson counts, given their sum, are binomial.
+        rarer, commoner = whole + (extra + offset), rest + (rest_extra - offset)
+        mass = _scaled_poisson_mass(rarer, mean, offset - fraction)
+        mass = mass * _scaled_poisson_mass(commoner, count - mean, fraction - offset)
+        return jnp.where(prob > 0.5, commoner, rarer), mass
+
+    deviation = jnp.sqrt(mean * (1 - p))
+    b = 1.15 + 2.53 * deviation
+    offset, slope = _hat(first, -0.0873 + 0.0248 * b + 0.01 * p, b, fraction + 0.5)
+    _, peak = outcome(jnp.floor(fraction + p))
+    height = (2.83 + 5.1 / b) * deviation * peak
+    value, mass = outcome(offset)
+    return value, variates.positive_unit(second) * height <= mass * slope
+
+
+def _hat(word: Array, a: Array, b: Array, shift: Array) -> tuple[Array, Array]:
+    """An integer drawn under Hörmann's hat, and the reciprocal of the hat's density there."""
+    u, tail = variates.centred(word)
+    # XLA stores a quotient that is used twice, and hashes again for each pass that results.
+    return jnp.floor((2 * a / tail + b) * u + shift), a / (tail * tail) + b
 
 
 def _scaled_poisson_mass(k: Array, mean: Array, excess: Array) -> Array:
@@ -120,19 +115,20 @@ def _scaled_poisson_mass(k: Array, mean: Array, excess: Array) -> Array:
     """
     single = k.dtype == jnp.float32
     positive = jnp.maximum(k, 1)
-    inverse = 1 / positive
-    ratio = mean * inverse
 
-    v = 0.5 * excess / (0.5 * k + 0.5 * mean)
+    # The exponent is power * log(mean / k) + rest. Near the mean, a series has most of the log.
+    v = excess * (0.5 / (0.5 * k + 0.5 * mean))
     series = horner(v * v, [2 / (2 * n + 3) for n in range(3 if single else 8)])
-    near = v * (excess + k * v * v * series)
-    deviance = jnp.where(jnp.abs(v) < 0.1, near, -k * jnp.log(ratio) - excess)
+    near = jnp.abs(v) < 0.1
+    power = jnp.where(near, 0.5, k + 0.5)
+    rest = jnp.where(near, -v * (excess + k * v * v * series), excess)
 
-    stirling = inverse * horner(inverse * inverse, _STIRLING_SERIES[: 3 if single else None])
-    for n in range(4 if single else 14):
+    step = (1 / positive) / 12
+    stirling = step * horner(step * step, _STIRLING_SERIES[: 3 if single else None])
+    for n in range(4 if single else 16):
         leading = n * math.log(max(n, 1)) - n + math.log(2 * math.pi * max(n, 1)) / 2
         stirling = jnp.where(k == n, math.lgamma(n + 1) - leading, stirling)
-    return jnp.where(k < 0, 0, jnp.exp(-deviance - stirling) * jnp.sqrt(ratio))
+    return jnp.where(k < 0, 0, jnp.exp(power * jnp.log(mean / positive) + rest - stirling))
 
 
 def _split_product(x: Array, y: Array) -> tuple[Array, Array, Array]:

@@ -17,6 +17,8 @@ from jaxnative._kernels.wide_product import multiply_high
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = 0x1BD11BDA
+# 2**64 over the golden ratio, whose multiples stay far from the keys of small or nearby seeds.
+_KEY_STRIDE = np.array([0x9E3779B9, 0x7F4A7C15], np.uint32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Stream:
     seed: Array
     shape: tuple[int, ...]
     dtype: DType
+    positions: Array | None = None
+    """The flat indices of the elements to draw for, if not all of them."""
 
     @classmethod
     def of(cls, key: Array, shape: tuple[int, ...], dtype: DType) -> "Stream":
@@ -50,10 +54,17 @@ class Stream:
         return _join(*self._block(2 * draw)), _join(*self._block(2 * draw + 1))
 
     def _block(self, number: int | Array) -> tuple[Array, Array]:
-        # Positions need at most 48 of the counter's bits. `split` and `fold_in` leave the rest
-        # at zero, so later draws share nothing with the keys that are derived from this one.
-        high, low = _positions(self.shape)
-        first, second = _threefry(self.seed, high + (jnp.asarray(number, jnp.uint32) << 16), low)
+        # Varying the key, not the counter, leaves XLA nothing to hoist out of a loop and store.
+        step = jnp.asarray(number, jnp.uint32)
+        keys = [self.seed[i] + step * stride for i, stride in enumerate(_KEY_STRIDE)]
+        if self.positions is None:
+            high, low = _positions(self.shape)
+        else:
+            high, low = (
+                jnp.zeros_like(self.positions, jnp.uint32),
+                self.positions.astype(jnp.uint32),
+            )
+        first, second = _threefry(*keys, high, low)
         return first, second
 
 
@@ -91,9 +102,9 @@ def _positions(shape: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 @jax.jit
-def _threefry(seed: Array, x: Array, y: Array) -> tuple[Array, Array]:
+def _threefry(first_key: Array, second_key: Array, x: Array, y: Array) -> tuple[Array, Array]:
     """The 20 rounds of Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011)."""
-    keys = (seed[0], seed[1], seed[0] ^ seed[1] ^ _KEY_PARITY)
+    keys = (first_key, second_key, first_key ^ second_key ^ _KEY_PARITY)
     x, y = x + keys[0], y + keys[1]
     for group in range(1, 6):
         for bits in _ROTATIONS[(group - 1) % 2]:

@@ -1,68 +1,110 @@
-"""Rejection sampling as one loop over a whole array, and the gamma sampler that is built on it."""
+"""Rejection sampling over a whole array at once."""
 
+import dataclasses
+import functools
+import math
 from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._kernels import variates
-from jaxnative._kernels.polynomial import horner
 from jaxnative._kernels.random_bits import Stream
 
-# Every proposal here is accepted more than 2 times in 3, so an element outlasts this many rounds
+Proposal: TypeAlias = Callable[..., tuple[Array, Array]]
+"""Maps two words and the parameters, elementwise, to a finite candidate and whether to take it."""
+
+# Every proposal here is accepted more than 2 times in 3, so an element outlasts this many attempts
 # with a chance below 1e-47.
-_MOST_ROUNDS = 100
+_MOST_ATTEMPTS = 100
+_WAITING = jnp.inf
+_LANE_LENGTH = 32
+_GRID_WIDTH = 128
+_LANES_FROM = 2**15
 
 
-def first_accepted(
-    stream: Stream, wanted: Array, propose: Callable[[Array, Array], tuple[Array, Array]]
-) -> Array:
-    """Each ``wanted`` element's first accepted proposal, and NaN for the others.
+def first_accepted(stream: Stream, wanted: Array, propose: Proposal, *parameters: Array) -> Array:
+    """Each ``wanted`` element's first accepted candidate, and NaN for the others.
 
-    ``propose`` maps two words to a finite candidate and whether to accept it. It is given the
-    stream's draws from 1 up.
+    An element's attempts use the stream's draws from 1 up.
     """
-
-    # Infinity marks an element that is still waiting. With one array as its whole state, a round
-    # is one pass over memory.
-    def unfinished(state: tuple[Array, Array]) -> Array:
-        draw, values = state
-        return (draw <= _MOST_ROUNDS) & jnp.any(values == jnp.inf)
-
-    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        draw, values = state
-        candidate, accepted = propose(*stream.pair(draw))
-        return draw + 1, jnp.where((values == jnp.inf) & accepted, candidate, values)
-
-    # Inside shard_map the state must vary over the key's mesh axes from the start.
+    # Inside shard_map, a loop's state must vary over the key's mesh axes from the start.
     wanted = wanted & (stream.seed[0] == stream.seed[0])
-    waiting = jnp.where(wanted, jnp.inf, jnp.nan).astype(stream.dtype)
-    _, values = lax.while_loop(unfinished, attempt, (jnp.uint32(1), waiting))
-    return jnp.where(values == jnp.inf, jnp.nan, values)
+    values = jnp.where(wanted, _WAITING, jnp.nan).astype(stream.dtype)
+    in_rounds = functools.partial(_in_rounds, stream, propose, parameters)
+    # Lanes cut across shards, which a mesh with explicit axes does not allow.
+    if _LANES_FROM <= values.size < 2**30 and not jax.typeof(values).sharding.mesh.explicit_axes:
+        in_lanes = functools.partial(_in_lanes, stream, propose, parameters)
+        values = lax.platform_dependent(values, cpu=in_lanes, default=in_rounds)
+    else:
+        values = in_rounds(values)
+    return jnp.where(values == _WAITING, jnp.nan, values)
 
 
-def gamma_factors(stream: Stream, alpha: Array) -> tuple[Array, Array]:
-    """Gamma variates as ``body * exp(-decay / alpha)``, a product that may underflow.
+def _round(
+    stream: Stream,
+    propose: Proposal,
+    parameters: tuple[Array, ...],
+    draw: int | Array,
+    values: Array,
+) -> Array:
+    candidate, accepted = propose(*stream.pair(draw), *parameters)
+    return jnp.where((values == _WAITING) & accepted, candidate, values)
 
-    The method is Marsaglia and Tsang's, "A simple method for generating gamma variables" (2000).
-    ``body`` is NaN where ``alpha`` is negative or NaN.
+
+def _in_rounds(
+    stream: Stream, propose: Proposal, parameters: tuple[Array, ...], values: Array
+) -> Array:
+    """Proposes for every element until none is waiting."""
+    _, values = lax.while_loop(
+        lambda state: (state[0] <= _MOST_ATTEMPTS) & jnp.any(state[1] == _WAITING),
+        lambda state: (state[0] + 1, _round(stream, propose, parameters, *state)),
+        (jnp.uint32(1), values),
+    )
+    return values
+
+
+class _Lanes(NamedTuple):
+    queues: Array
+    draws: Array
+    outcomes: Array
+    flat: Array
+
+
+def _in_lanes(
+    stream: Stream, propose: Proposal, parameters: tuple[Array, ...], values: Array
+) -> Array:
+    """Gives the same draws as ``_in_rounds``, without proposing again for finished elements.
+
+    After one round, the elements are dealt to lanes. Each lane keeps a bit for each of its
+    elements that is waiting, and works through them in turn.
     """
-    boosted = alpha < 1
-    centre = jnp.where(boosted, alpha + 2 / 3, alpha - 1 / 3)
-    spread = 1 / (3 * jnp.sqrt(centre))
-    series = [(-1) ** (n + 1) / n for n in range(4, 10 if alpha.dtype == jnp.float32 else 20)]
+    flat = _round(stream, propose, parameters, 1, values).ravel()
+    # On CPU, XLA does not vectorise a 1-D loop that its threads cannot share evenly.
+    grid = (-(-flat.size // (_LANE_LENGTH * _GRID_WIDTH)), _GRID_WIDTH)
+    lanes = math.prod(grid)
+    rows = jnp.pad(flat, (0, lanes * _LANE_LENGTH - flat.size)).reshape(_LANE_LENGTH, *grid)
+    bits = jnp.uint32(1) << lax.broadcasted_iota(jnp.uint32, rows.shape, 0)
+    queues = jnp.sum(jnp.where(rows == _WAITING, bits, 0), axis=0, dtype=jnp.uint32)
+    columns = [parameter.ravel() for parameter in parameters]
 
-    def propose(first: Array, second: Array) -> tuple[Array, Array]:
-        t = spread * variates.normal(first)
-        # The log of the acceptance ratio is 3 * centre times what log1p(t) has beyond its cubic.
-        # Their own form of it cancels, and in float32 is wrong by 0.1 at a shape of a million.
-        near = (centre * t * t) * (t * t) * horner(t, series)
-        far = centre * (jnp.log(1 + t) - t * horner(t, (1, -1 / 2, 1 / 3)))
-        ratio = jnp.exp(3 * jnp.where(jnp.abs(t) < 0.1, near, far))
-        return t, (t > -1) & (variates.positive_unit(second) <= ratio)
+    def head(queues: Array) -> Array:
+        """The position that each lane is at. An idle lane's is out of bounds."""
+        row = lax.population_count(~queues & (queues - 1)).astype(jnp.int32)
+        return row * lanes + jnp.arange(lanes, dtype=jnp.int32).reshape(grid)
 
-    t = first_accepted(stream, (alpha >= 0) & (alpha < jnp.inf), propose)
-    # 1 + t would round away most of a small t.
-    body = jnp.where(t > -0.1, centre + centre * (t * horner(t, (3, 3, 1))), centre * (1 + t) ** 3)
-    decay = jnp.where(boosted, variates.exponential(stream.word()), 0)
-    return jnp.where(alpha == jnp.inf, alpha, body), decay
+    # An outcome is acted on in the next turn, or XLA would compute it again for each of its uses.
+    def turn(state: _Lanes) -> _Lanes:
+        flat = state.flat.at[head(state.queues)].set(state.outcomes, mode="drop")
+        finished = (state.outcomes != _WAITING) | (state.draws == _MOST_ATTEMPTS)
+        queues = jnp.where(finished, state.queues & (state.queues - 1), state.queues)
+        draws = jnp.where(finished, 2, state.draws + 1)
+        positions = head(queues)
+        words = dataclasses.replace(stream, positions=positions).pair(draws)
+        candidate, accepted = propose(*words, *(x.at[positions].get(mode="clip") for x in columns))
+        return _Lanes(queues, draws, jnp.where(accepted, candidate, _WAITING), flat)
+
+    start = _Lanes(queues, jnp.ones_like(queues), jnp.full_like(rows[0], _WAITING), flat)
+    end = lax.while_loop(lambda state: jnp.any(state.queues != 0), turn, start)
+    return end.flat.reshape(values.shape)

@@ -15,9 +15,9 @@ from jaxnative._core.promotion import pointwise, promote
 from jaxnative._core.types import Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels import counts
+from jaxnative._kernels.gamma import gamma_factors
 from jaxnative._kernels.pathwise import beta_derivative, gamma_derivative
 from jaxnative._kernels.random_bits import Stream, as_given
-from jaxnative._kernels.rejection import gamma_factors
 from jaxnative._kernels.rounding import saturate, smallest_positive
 
 __all__ = [
@@ -52,7 +52,7 @@ def binomial(key: Tensor, count: Tensor, prob: Tensor) -> Array:
     """
     check_kind(Kind.FLOAT, count=count, prob=prob)
     operands, dtype = promote(wide_scalars=True, count=count, prob=prob)
-    count, prob = as_given(*jnp.broadcast_arrays(*operands))
+    count, prob = as_given(*_aligned(*operands))
     whole = (count >= 0) & (count < jnp.inf) & (count == jnp.floor(count))
     chance = (prob >= 0) & (prob <= 1)
     require(whole, "count must be a whole number of at least 0, got {count}", count=count)
@@ -109,13 +109,19 @@ def standard_gamma_grad(input: Tensor, output: Tensor) -> Array:
     >>> ops.standard_gamma_grad(jnp.array([1.0, 100.0]), jnp.array([1.0, 100.0]))
     Array([1.1735..., 1.0016...], dtype=float32)
     """
-    return gamma_derivative(*jnp.broadcast_arrays(input, output))
+    return gamma_derivative(*_aligned(input, output))
 
 
 @pointwise(accepts=Kind.FLOAT)
 def dirichlet_grad(x: Tensor, alpha: Tensor, total: Tensor) -> Array:
     """The derivative in ``alpha`` of a draw ``x`` of Beta(alpha, total - alpha), over ``1 - x``."""
-    return beta_derivative(*jnp.broadcast_arrays(x, alpha, total - alpha))
+    return beta_derivative(*_aligned(x, alpha, total - alpha))
+
+
+def _aligned(*arrays: Array) -> list[Array]:
+    """Broadcasts to one shape, and also to one sharding, which an explicit mesh insists on."""
+    zeros = jnp.zeros_like(sum(arrays[1:], arrays[0]))
+    return [array + zeros for array in arrays]
 
 
 def _non_negative(input: Array) -> tuple[Array, DType]:

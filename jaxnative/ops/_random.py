@@ -16,7 +16,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxnative._core.arguments import admit_static
-from jaxnative._core.dims import broadcast_shape, int_list
+from jaxnative._core.dims import broadcast_shape, size_list
 from jaxnative._core.dtypes import (
     DEFAULT_FLOAT,
     DType,
@@ -213,7 +213,9 @@ def normal(
     (3, 4)
     """
     if size is not None:
-        like, shape, dtype = _read_template(_shape("size", size), dtype, Kind.INEXACT, "dtype")
+        like, shape, dtype = _read_template(
+            size_list(admit_static("size", size), "size"), dtype, Kind.INEXACT, "dtype"
+        )
         return _fill(key, like, {"mean": mean, "std": std}, shape, dtype, _normal_by_size)
     if isinstance(mean, int | float) and isinstance(std, int | float):
         raise TypeError(f"size is needed when mean and std are numbers, got {mean} and {std}")
@@ -338,19 +340,12 @@ exponential_out = out_form(exponential)
 geometric_out = out_form(geometric)
 
 
-def _shape(name: str, value: Dims) -> Shape:
-    shape = int_list(admit_static(name, value), name)
-    if any(length < 0 for length in shape):
-        raise ValueError(f"{name} must have no negative length, got {value}")
-    return shape
-
-
 def _read_template(
     input: Template, dtype: DTypeLike | None, accepted: Kind, name: str = "input"
 ) -> tuple[Array | None, Shape, DType]:
     """``input`` if it is on a device, and the result's shape and dtype."""
     if isinstance(input, tuple | list):
-        shape, own = _shape("input", input), DEFAULT_FLOAT
+        shape, own = size_list(admit_static("input", input), "input"), DEFAULT_FLOAT
     elif hasattr(input, "shape") and hasattr(input, "dtype"):
         shape, own = tuple(input.shape), input.dtype
     else:
