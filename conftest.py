@@ -7,6 +7,8 @@ from hypothesis import settings
 
 import jaxnative
 
+jax.config.update("jax_num_cpu_devices", 4)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
