@@ -56,7 +56,7 @@ def _edge(edges: Array, index: Array) -> Array:
 def bin_by_arithmetic(values: Array, edges: Array) -> Array:
     """The last of the evenly spaced ``edges`` that is at most each value."""
     bins = edges.size - 1
-    scaled = (values - edges[0]) / (edges[-1] - edges[0]) * bins
+    scaled = divide(values - edges[0], edges[-1] - edges[0]) * bins
     # Rounding can put a value that is next to an edge on the wrong side of it.
     guess = jnp.where(scaled > 0, jnp.minimum(scaled, bins), 0).astype(jnp.int32)
     beside = jnp.where(values < _edge(edges, guess), guess - 1, guess)

@@ -15,6 +15,9 @@ def lower_triangle(rows: int, columns: int, offset: int) -> tuple[Array, Array]:
     shortest = min(max(offset, 0) + 1, columns)
     growing = min(rows - top, columns - shortest)
     area = growing * shortest + growing * (growing - 1) // 2
+    count = area + (rows - top - growing) * columns
+    if count > jnp.iinfo(index_dtype()).max:
+        raise ValueError(f"the triangle has {count} elements, too many to count in {index_dtype()}")
     row, column = _trapezoid(jnp.arange(area, dtype=index_dtype()), shortest)
     full = jnp.indices((rows - top - growing, columns), index_dtype()).reshape(2, -1)
     return top + jnp.concatenate([row, growing + full[0]]), jnp.concatenate([column, full[1]])

@@ -45,6 +45,9 @@ __all__ = [
     "zeros_out",
 ]
 
+# A running product is faster than pow, but drifts from PyTorch's, which is kept in float64.
+_LONGEST_FLOAT_PRODUCT = 32
+
 
 def _dtype_or(default: DTypeLike, dtype: DTypeLike | None) -> DType:
     try:
@@ -253,8 +256,7 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Array:
 
 
 def _powers(x: Array, count: int) -> Array:
-    if kind_of(x.dtype) == Kind.FLOAT:
-        # PyTorch multiplies in float64. A float32 running product would drift from it.
+    if kind_of(x.dtype) == Kind.FLOAT and count > _LONGEST_FLOAT_PRODUCT:
         return lax.pow(x[:, None], jnp.arange(count, dtype=x.dtype)[None])
     _, powers = lax.scan(lambda power, _: (power * x, power), jnp.ones_like(x), length=count)
     return powers.T

@@ -142,8 +142,10 @@ def _with_edges(
     input: Tensor, bins: Sequence[Tensor], weight: Tensor | None, density: bool
 ) -> Histogram:
     coordinates = _points(input).shape[1]
-    if not isinstance(bins, list | tuple) or len(bins) != coordinates:
-        raise ValueError(f"bins must be a list of {coordinates} arrays of edges, got {bins}")
+    if not isinstance(bins, list | tuple):
+        raise TypeError(f"bins must be a list of arrays of edges, got {bins}")
+    if len(bins) != coordinates:
+        raise ValueError(f"bins must have {coordinates} arrays of edges, got {len(bins)}")
     for axis, edges in enumerate(bins):
         if jnp.ndim(edges) != 1 or edges.size < 2:
             raise ValueError(

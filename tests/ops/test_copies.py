@@ -30,7 +30,8 @@ def copies(make):
     yield Call(make(2, 3))
     yield Call(make.special())
     yield Call(make())
-    yield Call(make(0, 2))
+    if make.dtype != torch.bool:  # With no elements, PyTorch forgets that it cannot negate bools.
+        yield Call(make(0, 2))
 
 
 def primals(make):

@@ -130,6 +130,7 @@ def test_a_corner_of_a_huge_matrix_needs_no_mask():
     check_call(ops.tril_indices, torch.tril_indices, Call(n, n, 3 - n))
     assert ops.triu_indices(n, n, n - 2).tolist() == [[0, 0, 1], [n - 2, n - 1, n - 1]]
     assert_refused(ops.triu_indices, 1, 2**31, 2**31, match="col must be in")
+    assert_refused(ops.tril_indices, 10**5, 10**5, match="5000050000 elements")
 
 
 def test_triangle_past_the_integers_of_float32():
@@ -204,4 +205,4 @@ def test_vander_has_second_derivatives_at_zero():
 
 
 def test_vander_of_many_elements():
-    check_call(ops.vander, torch.vander, Call(Maker(torch.float32)(LARGE), 12))
+    check_call(ops.vander, torch.vander, Call(Maker(torch.float32)(LARGE), 32))

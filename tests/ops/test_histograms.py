@@ -129,6 +129,11 @@ def test_data_with_no_finite_range(length, bad):
     np.testing.assert_array_equal(edges, [[math.nan] * 3, [0.5, 1, 1.5]])
 
 
+def test_a_range_whose_reciprocal_is_subnormal():
+    points = np.float32([[0], [0.6e38], [1.1e38], [1.2e38], [2e38]])
+    assert ops.histogramdd(points, 4).hist.tolist() == [1, 1, 2, 1]
+
+
 def test_a_range_wider_than_the_largest_float_is_refused():
     assert_refused(ops.histogramdd, np.float32([[-3e38], [3e38]]), 4, match="finite")
 
