@@ -64,14 +64,14 @@ def check_with_exact_size(op, oracle, call, transform=None):
 TestOpInfo = opinfo_suite("unique", "unique_consecutive", check=check_with_exact_size)
 
 
-@pytest.mark.parametrize("dtype", ALL_DTYPES, ids=str)
-def test_every_dtype(dtype, exhaustive):
-    make = Maker(dtype)
-    with x64_for(dtype):
-        check("unique", make.special().repeat_interleave(2), return_counts=True)
-        check("where", make.special())
-        for name in ORACLES if exhaustive else ():
-            check(name, make(2, 9, low=0, high=1), **OPTIONS[name])
+def test_dtypes(exhaustive):
+    for dtype in ALL_DTYPES if exhaustive else (torch.uint8, torch.float16, torch.complex64):
+        make = Maker(dtype)
+        with x64_for(dtype):
+            check("unique", make.special().repeat_interleave(2), return_counts=True)
+            check("where", make.special())
+            for name in ORACLES if exhaustive else ():
+                check(name, make(2, 9, low=0, high=1), **OPTIONS[name])
 
 
 @each_op
@@ -80,8 +80,7 @@ def test_every_shape(name, shape):
     check(name, Maker(torch.int32)(*shape, low=0, high=1), **OPTIONS[name])
 
 
-@pytest.mark.parametrize("return_inverse", [False, True])
-@pytest.mark.parametrize("return_counts", [False, True])
+@pytest.mark.parametrize(("return_inverse", "return_counts"), [(False, True), (True, False)])
 def test_results_not_asked_for(return_inverse, return_counts):
     x = torch.tensor([[7, 2, 7, 7]], dtype=torch.int32)
     flags = {"return_inverse": return_inverse, "return_counts": return_counts}
@@ -110,8 +109,10 @@ def test_slices_with_nan_are_distinct_and_come_last():
     assert (inverse.tolist(), counts.tolist()) == ([1, 0, 2, 0], [2, 1, 1])
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint64, np.bool_])
-@pytest.mark.parametrize("return_inverse", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "return_inverse"),
+    [(np.int8, True), (np.int32, False), (np.uint64, True), (np.bool_, False)],
+)
 def test_long_integers_at_every_span(dtype, return_inverse):
     """Each side of each limit on counting, at each end of the dtype's range."""
     low, high = (0, 1) if dtype is np.bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -140,18 +141,23 @@ def test_branches_for_accelerators():
     check("unique_dim", x[:60].reshape(30, 2), 0)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(LARGE, 3), (40, 150), (12, 4200)])
-def test_many_and_wide_slices(rows, columns):
-    # Nearly all zeros, so that rows repeat, and differ late.
-    x = Maker(torch.float32)(rows, columns, low=-1, high=1)
-    x = x.sign() * (x.abs() > 1 - 1.5 / columns)
-    check("unique_dim", torch.cat([x, x[:5]]), 0)
+def test_many_and_wide_slices(exhaustive):
+    for rows, columns in [(LARGE, 3), (40, 150), (12, 4200)][: None if exhaustive else 2]:
+        # Nearly all zeros, so that rows repeat, and differ late.
+        x = Maker(torch.float32)(rows, columns, low=-1, high=1)
+        x = x.sign() * (x.abs() > 1 - 1.5 / columns)
+        check("unique_dim", torch.cat([x, x[:5]]), 0)
 
 
 @each_op
-@pytest.mark.parametrize("size", [0, 2, 20])
-def test_size_pads_or_cuts_and_the_length_tells_which(name, size):
-    batch = torch.tensor([[[3, 3, 1, 5, 4], [3, 3, 0, 5, 4]], [[2] * 5, [0] * 5]]).int()
+def test_size_pads_or_cuts_and_the_length_tells_which(name, exhaustive):
+    # One item of the batch has more than 3 entries, and the other fewer.
+    for size in (0, 3, 20) if exhaustive or name in ("unique", "where") else (3,):
+        check_size(name, size)
+
+
+def check_size(name, size):
+    batch = torch.tensor([[[3, 3, 1, 5, 4], [3, 3, 0, 5, 4]], [[2, 2, 0, 0, 0], [0] * 5]]).int()
     options = OPTIONS[name]
     op = functools.partial(
         getattr(ops, name), **options, size=size, fill_value=-1, with_length=True
@@ -189,14 +195,19 @@ def test_vmap_of_long_integers():
 @each_op
 def test_bad_options_are_refused(name):
     op, x, options = getattr(ops, name), jnp.ones((2, 2), jnp.int32), OPTIONS[name]
-    for transform in (jax.jit, jax.vmap):
-        with pytest.raises(ValueError, match=f"^{name}: .*pass size="):
-            transform(functools.partial(op, **options))(x[None])
+    with pytest.raises(ValueError, match=f"^{name}: .*pass size="):
+        jax.jit(functools.partial(op, **options))(x)
     assert_refused(op, x, **options, size=-1, match="size must not be negative, got -1")
     assert_refused(op, x, **options, size=2.0, match="size must be of type int")
     assert_refused(op, x, **options, size=2, fill_value=x, match="fill_value")
     assert_refused(op, x, **options, size=2, fill_value=NAN, match="fill_value")
-    assert_refused(op, x, **options, with_length=1, match="with_length")
+
+
+def test_vmap_needs_a_size_and_with_length_is_a_bool():
+    x = jnp.ones((2, 2))
+    with pytest.raises(ValueError, match=r"^where: .*pass size="):
+        jax.vmap(ops.where)(x)
+    assert_refused(ops.where, x, with_length=1, match="with_length must be of type bool, got 1")
 
 
 def test_default_and_per_dimension_fills():

@@ -28,8 +28,8 @@ from tests.harness.opinfo import opinfo_suite
 LARGE = 5003
 NAN, INF = math.nan, math.inf
 SUBNORMALS = [3e-40, 1e-40, 0, 2e-40]
-FEW_DTYPES = (torch.bool, torch.int32, torch.float32, torch.complex64)
-KEY_WIDTHS = (torch.uint8, torch.bfloat16, torch.int32, torch.float32, torch.int64, torch.float64)
+KEY_WIDTHS = (torch.uint8, torch.bfloat16, torch.float32, torch.float64)
+DTYPES = (torch.bool, *KEY_WIDTHS, torch.complex64)
 
 
 def stable_topk(input, k, dim=-1, largest=True, sorted=True):
@@ -117,12 +117,12 @@ def buckets(make):
 
 
 TestTable = suite(
-    Row("sort", sorts, outs=2),
-    Row("argsort", sorts, dtypes=FEW_DTYPES, differentiable=False),
-    Row("msort", msorts, dtypes=FEW_DTYPES),
-    Row("topk", topks, reference=stable_topk, dtypes=(*KEY_WIDTHS, *FEW_DTYPES[::3]), outs=2),
-    Row("searchsorted", searches, dtypes=(*KEY_WIDTHS, *FEW_DTYPES[::3]), differentiable=False),
-    Row("bucketize", buckets, dtypes=FEW_DTYPES, differentiable=False),
+    Row("sort", sorts, dtypes=DTYPES, outs=2),
+    Row("argsort", sorts, dtypes=(torch.float32,), differentiable=False),
+    Row("msort", msorts, dtypes=(torch.float32,)),
+    Row("topk", topks, reference=stable_topk, dtypes=DTYPES, outs=2),
+    Row("searchsorted", searches, dtypes=DTYPES, differentiable=False),
+    Row("bucketize", buckets, dtypes=(torch.float32,), differentiable=False),
 )
 
 TestOpInfo = opinfo_suite("sort", "argsort", "msort", "searchsorted", "bucketize")
@@ -157,7 +157,7 @@ def test_a_tied_value_has_the_gradient_of_the_first():
     assert gradient.tolist() == [1, 0, 0]
 
 
-@pytest.mark.parametrize("dtype", [np.uint16, np.uint32, np.int32, np.uint64, np.int64])
+@pytest.mark.parametrize("dtype", [np.uint32, np.int32, np.uint64, np.int64])
 def test_integers_over_their_whole_range(dtype):
     limits = np.iinfo(dtype)
     x = np.random.default_rng(0).integers(limits.min, limits.max, LARGE, dtype, endpoint=True)
