@@ -5,12 +5,12 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array
 
-from jaxnative._core.dtypes import Kind, check_kind, index_dtype, kind_of
+from jaxnative._core.dtypes import Kind, check_kind, index_dtype
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.sizes import Padded, capacity, padded
 from jaxnative._core.types import Tensor, Tree
-from jaxnative._kernels.float_bits import to_bits
+from jaxnative._kernels.extremes import is_nonzero
 from jaxnative._kernels.grouping import compact
 
 
@@ -21,17 +21,10 @@ def nonzero_indices(
     """For each dimension, the padded indices of the non-zero elements; and their number."""
     shape = condition.shape or (1,)
     fills = _fills(fill_value, len(shape))
-    flat, seen = compact(_is_nonzero(condition).ravel(), capacity(size, condition.size))
+    flat, seen = compact(is_nonzero(condition).ravel(), capacity(size, condition.size))
     length = seen[-1:].sum(dtype=seen.dtype)
     indices = jnp.unravel_index(flat.astype(index_dtype()), [max(n, 1) for n in shape])
     return tuple(padded(i, length, fill) for i, fill in zip(indices, fills, strict=True)), length
-
-
-def _is_nonzero(x: Array) -> Array:
-    if kind_of(x.dtype) == Kind.COMPLEX:
-        return _is_nonzero(x.real) | _is_nonzero(x.imag)
-    # A float comparison would take a subnormal for 0.
-    return to_bits(x) << 1 != 0 if kind_of(x.dtype) == Kind.FLOAT else x.astype(jnp.bool_)
 
 
 def _fills(fill_value: Tree, ndim: int) -> list[Array]:
