@@ -6,7 +6,9 @@ is downloaded from the Hugging Face hub on first use (90 MB).
 
 import argparse
 import dataclasses
+import io
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -202,4 +204,6 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a sentence's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     main()

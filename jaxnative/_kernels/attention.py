@@ -78,7 +78,7 @@ def _attend_in_blocks(
         return attend_with_weights(queries, k, v, own_mask, own_dropout)[0]
 
     # The last query and its mask fill the last block, so the filler adds no NaN to a gradient.
-    filled = jnp.pad(q, [(0, 0), (0, 0), (0, count * rows - length), (0, 0)], mode="edge")
+    filled = jnp.concatenate([q, jnp.repeat(q[:, :, -1:], count * rows - length, axis=2)], axis=2)
     blocks = jnp.moveaxis(filled.reshape(batch, heads, count, rows, size), 2, 0)
     attended = jnp.moveaxis(lax.map(attend_block, (jnp.arange(count), blocks)), 0, 2)
     return attended.reshape(batch, heads, count * rows, v.shape[3])[:, :, :length]

@@ -17,7 +17,7 @@ from jaxnative._core.dtypes import matmul_precision
 Sizes = tuple[int, ...]
 Bilinear = Callable[[Array, Array], Array]
 
-_POSITIONS_PER_BLOCK = 4096
+_POSITIONS_PER_BLOCK = 16384
 _TAPS_PER_PASS = 32
 
 
@@ -56,9 +56,11 @@ def dense(x: Array, weight: Array, window: Window) -> Array:
     """The convolution in one group, by ``weight`` of ``[out_channels, channels, *size]``."""
     native = functools.partial(xla_convolution, window=window)
     products = functools.partial(_by_matrix_products, window=window)
+    if any(jax.typeof(x).sharding.spec):  # A loop cannot run over a sharded axis.
+        return native(x, weight)
     if jnp.issubdtype(x.dtype, jnp.integer):  # cuDNN has no such convolution.
         return products(x, weight)
-    if x.dtype != jnp.float32 or not _products_pay(x, window):
+    if x.dtype != jnp.float32 or not _products_pay(x, weight, window):
         return native(x, weight)
     return _tuned_for_cpu(native, products, differentiated=native)(x, weight)
 
@@ -84,7 +86,8 @@ def _tuned_for_cpu(native: Bilinear, cpu: Bilinear, differentiated: Bilinear) ->
 
 def _padded(x: Array, window: Window, extra_rows: int = 0) -> Array:
     first, *rest = window.padding
-    edges = [(0, 0), (0, 0), (first, first + extra_rows), *((p, p) for p in rest)]
+    leading = [(0, 0)] * (x.ndim - len(window.padding))
+    edges = [*leading, (first, first + extra_rows), *((p, p) for p in rest)]
     return lax.pad(x, x.dtype.type(0), [(*edge, 0) for edge in edges])
 
 
@@ -92,40 +95,52 @@ def _spaced(start: int, count: int, step: int) -> slice:
     return slice(start, start + (count - 1) * step + 1, step)
 
 
-def _products_pay(x: Array, window: Window) -> bool:
-    """Whether there is enough work, and little of it goes on columns that the output lacks."""
-    size = window.output_size(x.shape[2:])
-    columns = x.shape[-1] + 2 * window.padding[-1]
-    return len(x) * math.prod(size) >= 2 * _POSITIONS_PER_BLOCK and columns <= 1.2 * size[-1]
+def _products_pay(x: Array, weight: Array, window: Window) -> bool:
+    """Whether matrix products were measured to beat XLA's convolution on a CPU.
+
+    In 3-D they do by far. In 2-D they do only while an image's patches stay in cache, and XLA has
+    too few channels to be efficient.
+    """
+    if len(window.size) == 3:
+        return True
+    height, width = window.output_size(x.shape[2:])
+    rows_multiplied = x.shape[2] + 2 * window.padding[0]
+    if window.size[0] == 1 or rows_multiplied > 1.15 * height or height * width < 1500:
+        return False
+    out_channels, channels = weight.shape[:2]
+    return channels <= 4 or (max(channels, 48) <= out_channels <= 64 and height * width <= 4096)
 
 
 def _by_matrix_products(x: Array, weight: Array, window: Window) -> Array:
-    """Patches times a matrix, for a block of output rows at a time so that they stay in cache.
+    """Patches times a matrix, for one image, or one block of its rows, at a time.
 
-    A patch spans every spatial axis but the last, whose taps are summed after the product. For a
+    A patch spans every spatial axis but the first, whose taps are summed after the product. For a
     3x3 kernel that writes 6 arrays of the image's size, where whole patches need 10.
     """
-    height, *middle, width = window.output_size(x.shape[2:])
-    count = min(height, -(-len(x) * height * math.prod(middle) * width // _POSITIONS_PER_BLOCK))
+    height, *inner = window.output_size(x.shape[2:])
+    row_offsets, *patch_offsets = window.offsets()
+    row_stride, *strides = window.stride
+    overlap = row_offsets[-1]
+    count = -(-height // max(_POSITIONS_PER_BLOCK // math.prod(inner), 4 * overlap, 1))
     rows = -(-height // count)
-    count = -(-height // rows)
-    *patch_offsets, column_offsets = window.offsets()
-    row_stride = window.stride[0]
-    reach = (rows - 1) * row_stride + patch_offsets[0][-1] + 1
-    padded = _padded(x, window, (count * rows - height) * row_stride).swapaxes(0, 1)
-    matrices = jnp.moveaxis(weight, (-1, 1), (0, -1)).reshape(window.size[-1], len(weight), -1)
+    matrices = jnp.moveaxis(weight, (2, 1), (0, -1)).reshape(len(row_offsets), len(weight), -1)
 
-    def convolve_block(start: Array) -> Array:
-        band = lax.dynamic_slice_in_dim(padded, start, reach, axis=2)
+    def convolve_block(image: Array, start: Array) -> Array:
+        band = lax.dynamic_slice_in_dim(image, start, (rows - 1) * row_stride + overlap + 1, axis=1)
         taps = itertools.product(*patch_offsets)
-        patches = [band[:, :, *map(_spaced, tap, (rows, *middle), window.stride)] for tap in taps]
-        terms = jnp.tensordot(matrices, jnp.concatenate(patches), 1, precision=matmul_precision())
-        columns = (_spaced(offset, width, window.stride[-1]) for offset in column_offsets)
-        return functools.reduce(jnp.add, (terms[i, ..., at] for i, at in enumerate(columns)))
+        patches = jnp.concatenate([band[..., *map(_spaced, tap, inner, strides)] for tap in taps])
+        terms = jnp.tensordot(matrices, patches, 1, precision=matmul_precision())
+        shifted = (terms[i, :, _spaced(at, rows, row_stride)] for i, at in enumerate(row_offsets))
+        return functools.reduce(jnp.add, shifted)
 
-    blocks: Array = lax.map(convolve_block, jnp.arange(count) * rows * row_stride)
-    joined = blocks.swapaxes(0, 2).reshape(len(x), len(weight), count * rows, *middle, width)
-    return joined[:, :, :height]
+    def convolve_image(image: Array) -> Array:
+        padded = _padded(image, window, extra_rows=(count * rows - height) * row_stride)
+        starts = jnp.arange(count) * rows * row_stride
+        blocks: Array = lax.map(functools.partial(convolve_block, padded), starts)
+        return blocks.swapaxes(0, 1).reshape(len(weight), count * rows, *inner)[:, :height]
+
+    images: Array = lax.map(convolve_image, x)
+    return images
 
 
 def _by_shifts(x: Array, weight: Array, window: Window, unroll: int = _TAPS_PER_PASS) -> Array:

@@ -32,6 +32,8 @@ __all__ = [
     "mkldnn_adaptive_avg_pool2d_backward_out",
 ]
 
+_LONGEST_UNROLLED = 32
+
 
 def _windows(n: int, m: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The starts and the lengths of the m windows."""
@@ -48,10 +50,19 @@ def _sum_along(x: Array, axis: int, m: int) -> Array:
     if m % n == 0:
         return jnp.repeat(x, m // n, axis)
     starts, lengths = _windows(n, m)
-    steps = np.arange(lengths.max())[:, None]
-    members = jnp.take(x, starts + steps, axis, mode="clip")
-    inside = lax.broadcast_in_dim(steps < lengths, members.shape, (axis, axis + 1))
-    return jnp.sum(members, axis, where=inside)
+    steps = np.arange(lengths.max())
+
+    def members(steps: NDArray[np.int64]) -> Array:
+        """The elements so many steps into each window, or 0 past its end."""
+        taken = jnp.take(x, starts + steps, axis, mode="clip")
+        inside = steps < lengths
+        shape = (1,) * axis + inside.shape + (1,) * (x.ndim - axis - 1)
+        return jnp.where(inside.reshape(shape), taken, 0)
+
+    if len(steps) > _LONGEST_UNROLLED:
+        return jnp.sum(members(steps[:, None]), axis)
+    # XLA fuses a chain of sums with its gathers, which is ten times faster than a reduction.
+    return functools.reduce(jnp.add, map(members, steps))
 
 
 def _window_sums(x: Array, size: tuple[int, ...]) -> Array:
@@ -67,7 +78,7 @@ def _per_element(pooled: Array, size: tuple[int, ...]) -> Array:
     pairs = zip(size, pooled.shape[-len(size) :], strict=True)
     lengths = (jnp.asarray(_windows(n, m)[1], pooled.dtype) for n, m in pairs)
     counts = functools.reduce(jnp.multiply, jnp.meshgrid(*lengths, indexing="ij"))
-    return divide(pooled, jnp.broadcast_to(counts, pooled.shape))
+    return divide(pooled, lax.broadcast_to_rank(counts, pooled.ndim))
 
 
 def _check_image(name: str, image: Array, rank: int) -> None:

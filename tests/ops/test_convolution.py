@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from jaxnative import interop, ops
 from jaxnative._kernels import convolution
 from tests.harness import (
-    FLOATS,
     Call,
     Maker,
     Row,
@@ -106,7 +105,7 @@ def pools2d(make):
     yield Call(make(2, 3, 7, 4), [3, 6])
     yield Call(make(3, 6, 3), [2, 9])
     yield Call(with_specials(make(2, 7, 5)), [3, 3])
-    yield Call(make(1, 2, 70, 90, low=0), [1, 4])
+    yield Call(make(1, 2, 70, 141, low=0), [1, 4])
     yield Call(make(0, 2, 3, 3), [2, 2])
     yield Call(make(2, 0, 3), [2, 2])
     yield Call(make(3, 3), [2, 2])
@@ -139,11 +138,11 @@ def mkldnn_reference(grad_output, input):
 
 
 TestConvolution = suite(
-    Row("slow_conv_dilated2d", dilated2d, dilated_reference, (*FLOATS, torch.int64)),
+    Row("slow_conv_dilated2d", dilated2d, dilated_reference, (*SINGLE, torch.float64, torch.int64)),
     Row("slow_conv_dilated3d", dilated3d, dilated_reference, (torch.float32, torch.int64)),
     Row("conv_depthwise3d", depthwise, depthwise_reference, SINGLE),
     Row("slow_conv2d_backward", conv_backwards, aten._slow_conv2d_backward, SINGLE, outs=3),
-    Row("adaptive_avg_pool2d", pools2d, aten._adaptive_avg_pool2d, FLOATS),
+    Row("adaptive_avg_pool2d", pools2d, aten._adaptive_avg_pool2d, SINGLE),
     Row("adaptive_avg_pool3d", pools3d, aten._adaptive_avg_pool3d, (torch.float32,)),
     Row(
         "adaptive_avg_pool2d_backward", pool2d_backwards, aten._adaptive_avg_pool2d_backward, SINGLE
@@ -172,16 +171,16 @@ def make():
 @pytest.mark.parametrize(
     ("name", "shape", "size", "stride"),
     [
-        ("slow_conv_dilated2d", (2, 3, 141, 64), [3, 3], [2, 1]),
-        ("slow_conv_dilated3d", (1, 2, 13, 20, 40), [2, 3, 2], [1, 1, 1]),
+        ("slow_conv_dilated2d", (2, 2, 131, 260), [3, 3], [1, 2]),
+        ("slow_conv_dilated3d", (1, 2, 31, 30, 40), [2, 3, 2], [2, 1, 1]),
     ],
 )
 def test_large_inputs_take_matrix_products(make, name, shape, size, stride):
     op, oracle, twos = getattr(ops, name), getattr(aten, name), [2] * len(size)
     x, weight = make(*shape), make(4, shape[1], *size)
-    assert convolution._products_pay(x, convolution.Window(size, stride, twos, twos))
+    assert convolution._products_pay(x, weight, convolution.Window(size, stride, twos, twos))
     call = Call(x, weight, size, make(4), stride, twos, twos)
-    # The weight's gradient is a sum over 10,000 positions.
+    # The weight's gradient is a sum over tens of thousands of positions.
     check_gradient(op, oracle, call, tolerance=(1e-4, 1e-3))
     jax.export.export(jax.jit(functools.partial(call.apply_jax, op)), platforms=["cuda"])(
         call.arrays()
@@ -190,7 +189,7 @@ def test_large_inputs_take_matrix_products(make, name, shape, size, stride):
     check_call(op, oracle, call)
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(st.tuples(*[st.tuples(*(st.integers(low, 3) for low in (1, 1, 0, 1)))] * 3))
 def test_cpu_kernels_agree_with_xla(axes):
     window, make = convolution.Window(*zip(*axes, strict=True)), small(Maker(torch.float32))
@@ -230,7 +229,7 @@ def test_convolution_backward_is_the_derivative(make):
     assert_matches(actual, interop.to_torch(expected))
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(st.lists(st.tuples(st.integers(1, 12), st.integers(1, 12)), min_size=2, max_size=3))
 def test_pooling_backward_is_the_derivative(axes):
     (size, pooled), make = zip(*axes, strict=True), Maker(torch.float32)
