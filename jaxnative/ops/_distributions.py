@@ -75,7 +75,8 @@ def standard_gamma(key: Tensor, input: Tensor) -> Array:
     alpha, dtype = _non_negative(input)
     [fixed] = as_given(alpha)
     body, decay = gamma_factors(Stream.of(key, alpha.shape, alpha.dtype), fixed)
-    draws = _gamma_draws(alpha, body * jnp.exp(-decay / fixed))
+    root = jnp.exp(-0.5 * decay / fixed)  # Its square may underflow where the draw does not.
+    draws = _gamma_draws(alpha, (body * root) * root)
     return saturate(_keeping_gradient(draws, jnp.maximum(draws, smallest_positive(dtype))), dtype)
 
 

@@ -142,7 +142,7 @@ def test_random(name, bounds, low, high, size):
     draws = draws.astype(np.int64)
     assert low <= int(draws.min())
     assert int(draws.max()) < high
-    if high - low <= 2**15 // 8:
+    if high - low <= size // 5:
         assert stats.chisquare(np.bincount(draws - low, minlength=high - low)).pvalue > LEVEL
     else:
         # A remainder favours low values, and a one-word product favours one value in three.
@@ -290,7 +290,8 @@ SAMPLERS = {
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS.values(), ids=SAMPLERS)
-def test_independence_across_elements_and_keys(sampler, size):
+def test_independence_across_elements_and_keys(sampler):
+    size = 200_000
     ones = np.ones(size, np.float32)
     draws = np.asarray(sampler(key(), ones))
     for lag in (1, 2, 32, 128, size // 2):

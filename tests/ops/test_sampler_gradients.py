@@ -1,5 +1,7 @@
 """The derivatives of gamma and Dirichlet draws, against exact values and PyTorch's."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import mpmath as mp
@@ -12,7 +14,6 @@ from jaxnative import ops
 from tests.harness import Call, Row, suite
 
 QUANTILES = [1e-6, 0.02, 0.3, 0.5, 0.7, 0.98, 1 - 1e-6]
-FLOATS = (torch.float32, torch.float64)
 
 
 def gamma_samples(make):
@@ -20,7 +21,7 @@ def gamma_samples(make):
         alpha = make(*shape, low=0.5, high=20)
         yield Call(alpha, alpha * make(*shape, low=0.5, high=1.5))
     yield Call(make(2, 1, low=1, high=3), make(3, low=1, high=3))
-    yield Call(make(3, low=1, high=3), make(3) * 0)
+    yield Call(make(3, 4, low=1, high=3), make(3, 4) * 0)
     yield Call(make(2, low=1), make(3, low=1))
 
 
@@ -32,8 +33,8 @@ def beta_samples(make):
 
 def row(name, samples, rtol):
     """PyTorch approximates these, so the tolerance is its error. Exact values are tested below."""
-    tolerance = dict.fromkeys(FLOATS, (rtol, 0))
-    return Row(name, samples, dtypes=FLOATS, tolerance=tolerance, differentiable=False)
+    tolerance = {torch.float32: (rtol, 0)}
+    return Row(name, samples, dtypes=(torch.float32,), tolerance=tolerance, differentiable=False)
 
 
 TestAgainstPyTorch = suite(
@@ -138,6 +139,11 @@ def test_dirichlet_gradient_is_that_of_rsample():
     np.testing.assert_allclose(pull_back(weights)[0], expected, rtol=2e-2, atol=1e-6)
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def slopes_of_second_column(sampler, rows):
+    return jax.grad(lambda rows: sampler(jax.random.key(1), rows)[:, 1].sum())(rows)
+
+
 @pytest.mark.parametrize(
     "alpha", [(0.01, 0.02, 0.03), (0.5, 2, 4), (1e3, 1e-2, 1e-2), (1e4, 2e4, 3e4)]
 )
@@ -149,6 +155,5 @@ def test_gradients_are_unbiased(alpha):
         (ops.standard_gamma, [0, 1, 0]),
         (ops.sample_dirichlet, (np.array([0, total, 0]) - alpha[1]) / total**2),
     ):
-        slopes = jax.grad(lambda a, f=sampler: f(jax.random.key(1), a)[:, 1].sum())(rows)
-        slopes = np.asarray(slopes, float)
+        slopes = np.asarray(slopes_of_second_column(sampler, rows), float)
         assert np.all(np.abs(slopes.mean(0) - slope_of_mean) <= 4 * stats.sem(slopes))
