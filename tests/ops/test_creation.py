@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxnative import ops
@@ -119,6 +119,7 @@ def check_one_hot(op, oracle, call, **options):
 TestOneHotOpInfo = opinfo_suite(one_hot="nn.functional.one_hot", check=check_one_hot)
 
 
+@settings(max_examples=10)  # Each example compiles.
 @given(st.integers(0, 7), st.integers(0, 7), st.integers(-8, 8), st.sampled_from(["tril", "triu"]))
 def test_any_triangle(row, col, offset, side):
     name = f"{side}_indices"

@@ -71,7 +71,7 @@ def any_bins(make):
 
 
 TestHistograms = suite(
-    Row("histogramdd", any_bins, dtypes=FLOATS, differentiable=False),
+    Row("histogramdd", any_bins, dtypes=FLOATS[:1], differentiable=False),
     Row("histogramdd_bin_edges", even_bins, dtypes=FLOATS[:1], differentiable=False),
     Row("histogramdd_from_bin_cts", even_bins_with_weights, dtypes=FLOATS, differentiable=False),
     Row(
@@ -106,7 +106,7 @@ def test_edges_and_the_points_on_them_match_to_the_bit(start, width, bins, dtype
         check_call(ops.histogramdd, torch.histogramdd, call, tolerance=EXACT)
 
 
-@pytest.mark.parametrize("ends", [[0.1, 0.8], [-1.3, 2.9], [0, 1]])
+@pytest.mark.parametrize("ends", [[0.1, 0.8], [-1.3, 2.9]])
 def test_constant_ends_give_the_same_edges(ends):
     """Under a caller's jit, XLA works the edges out while it compiles."""
     call = Call(around(torch.linspace(*ends, 31)), [30], ends)

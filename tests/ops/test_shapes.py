@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.experimental import checkify
 
@@ -329,6 +329,7 @@ def test_bfloat16_gradients_of_repeats_do_not_stall(copy, count):
     assert gradient[1023] == count
 
 
+@settings(max_examples=10)  # Each example compiles.
 @given(st.integers(1, 9), st.integers(0, 9), st.integers(1, 5), st.integers(-2, 1))
 def test_unfold_backward_is_the_vjp_of_unfold_copy(size, spare, step, dim):
     shape = (size + spare, 2) if dim % 2 == 0 else (2, size + spare)
@@ -344,6 +345,7 @@ def test_unfold_backward_is_the_vjp_of_unfold_copy(size, spare, step, dim):
     assert_matches(both(interop.from_torch(grad)), [expected, expected])
 
 
+@settings(max_examples=10)  # Each example compiles.
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 5)), max_size=3), st.integers(0, 9))
 def test_any_strides(axes, offset):
     size, stride = [length for length, _ in axes], [step for _, step in axes]
@@ -351,6 +353,7 @@ def test_any_strides(axes, offset):
     check_call(ops.as_strided_copy, torch.as_strided_copy, call)
 
 
+@settings(max_examples=10)  # Each example compiles.
 @given(st.none() | st.integers(-9, 9), st.none() | st.integers(-9, 9), st.integers(-1, 8))
 def test_any_slice(start, end, step):
     check_call(ops.slice_copy, torch.slice_copy, Call(torch.arange(6), 0, start, end, step))
