@@ -1,0 +1,75 @@
+"""The text to train on."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import charset_normalizer
+import numpy as np
+from numpy.typing import NDArray
+
+Tokens = NDArray[np.int32]
+
+HELD_OUT_SHARE = 0.1
+SHORTEST_TEXT = 2000
+
+
+class InputError(Exception):
+    """A fault in what the user gave, with a message that says what to do."""
+
+
+def language_reference() -> str:
+    """Python's language reference. Its topics overlap, so each paragraph is kept just once."""
+    paragraphs = (paragraph for topic in topics.values() for paragraph in topic.split("\n\n"))
+    return "\n\n".join(dict.fromkeys(paragraphs))
+
+
+def read_text(path: Path) -> str:
+    """The contents of a text file in any common encoding, with Unix line ends."""
+    try:
+        decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if decoded is None:
+        raise InputError(f"{path} is not a text file")
+    text = str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    if not text.strip():
+        raise InputError(f"{path} is empty")
+    if len(text) < SHORTEST_TEXT:
+        raise InputError(f"{path} has {len(text)} characters; training needs {SHORTEST_TEXT}")
+    return text
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """A text as indices into its alphabet. Its end is held out from training."""
+
+    alphabet: str
+    train: Tokens
+    held_out: Tokens
+    digest: str
+
+    @classmethod
+    def of(cls, text: str) -> "Corpus":
+        encoded = text.encode("utf-32-le")
+        codes, tokens = np.unique(np.frombuffer(encoded, "<u4"), return_inverse=True)
+        train, held_out = np.split(tokens.astype(np.int32), [-int(len(text) * HELD_OUT_SHARE)])
+        return cls("".join(map(chr, codes)), train, held_out, hashlib.sha256(encoded).hexdigest())
+
+    def decode(self, tokens: Tokens) -> str:
+        return "".join(self.alphabet[token] for token in tokens)
+
+    def bigram_loss(self) -> float:
+        """The held-out loss, in nats, of a model that sees just the previous character."""
+        size = len(self.alphabet)
+        counts = np.full((size, size), 1 / size)
+        np.add.at(counts, (self.train[:-1], self.train[1:]), 1)
+        likelihoods = counts / counts.sum(axis=1, keepdims=True)
+        return float(-np.log(likelihoods[self.held_out[:-1], self.held_out[1:]]).mean())
+
+
+def windows(tokens: Tokens, count: int, length: int, seed: tuple[int, ...]) -> Tokens:
+    """``count`` random runs of ``length`` tokens. They depend on ``seed`` alone."""
+    starts = np.random.default_rng(seed).integers(len(tokens) - length + 1, size=(count, 1))
+    return tokens[starts + np.arange(length)]

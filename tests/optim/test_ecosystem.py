@@ -1,0 +1,141 @@
+"""The optimizers with Optax, Flax, Equinox and Orbax."""
+
+from pathlib import Path
+
+import chex
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import orbax.checkpoint as ocp
+import pytest
+from flax import nnx
+
+from jaxnative import optim
+
+PARAMS = {"b": jnp.array([0.5, -1.0]), "w": jnp.array([[1.0, 2.0], [3.0, -4.0]])}
+INPUTS = jnp.array([[1.0, -2.0], [0.5, 3.0]])
+NO_DECAY = optim.ParamGroup(lambda name, leaf: name.endswith("bias"), weight_decay=0.0, amsgrad=True)
+
+
+def gradients(step):
+    return jax.tree.map(lambda p: jnp.sin(p * (step + 1)), PARAMS)
+
+
+def run_optax(tx, steps):
+    @jax.jit
+    def step(params, state, index):
+        updates, state = tx.update(gradients(index), state, params)
+        return optax.apply_updates(params, updates), state
+
+    params, state = PARAMS, tx.init(PARAMS)
+    for index in range(steps):
+        params, state = step(params, state, index)
+    return params
+
+
+def test_a_chain_with_an_optax_schedule():
+    opt = optim.AdamW(optax.warmup_cosine_decay_schedule(0, 0.1, 3, 10))
+    params, state = PARAMS, opt.init(PARAMS)
+    for index in range(10):
+        params, state = opt.step(params, optim.clip_grad_norm(gradients(index), 1.0)[0], state)
+    chained = run_optax(optax.chain(optax.clip_by_global_norm(1.0), opt.as_optax()), 10)
+    chex.assert_trees_all_close(chained, params, atol=1e-6)
+
+
+def test_multi_steps_accumulates():
+    opt = optim.AdamW(0.1)
+    params, state = PARAMS, opt.init(PARAMS)
+    for index in (0, 2, 4):
+        mean = jax.tree.map(lambda a, b: (a + b) / 2, gradients(index), gradients(index + 1))
+        params, state = opt.step(params, mean, state)
+    accumulated = run_optax(optax.MultiSteps(opt.as_optax(), every_k_schedule=2), 6)
+    chex.assert_trees_all_close(accumulated, params, atol=1e-6)
+
+
+def test_updates_keep_each_parameters_dtype_and_need_the_parameters():
+    tx, params = optim.Adam(0.25).as_optax(), [jnp.ones(2, jnp.bfloat16), jnp.ones(1)]
+    updates, _ = tx.update([params[0], None], tx.init(params), params)
+    chex.assert_trees_all_equal(updates, [jnp.full(2, -0.25, jnp.bfloat16), jnp.zeros(1)], strict=True)
+    with pytest.raises(ValueError, match="update needs params"):
+        tx.update(params, tx.init(params))
+
+
+def test_flax_nnx():
+    model = nnx.Linear(2, 3, rngs=nnx.Rngs(0))
+    opt = optim.AdamW(0.1, weight_decay=0.5, groups=[NO_DECAY])
+    params = {"bias": model.bias[...], "kernel": model.kernel[...]}
+    optimizer, state = nnx.Optimizer(model, opt.as_optax(), wrt=nnx.Param), opt.init(params)
+
+    @nnx.jit
+    def step(model, optimizer):
+        optimizer.update(model, nnx.grad(lambda m: jnp.sum(m(INPUTS) ** 2))(model))
+
+    for _ in range(3):
+        step(model, optimizer)
+        grads = jax.grad(lambda p: jnp.sum((INPUTS @ p["kernel"] + p["bias"]) ** 2))(params)
+        params, state = opt.step(params, grads, state)
+    chex.assert_trees_all_close({"bias": model.bias[...], "kernel": model.kernel[...]}, params, atol=1e-6)
+
+
+def test_equinox_with_none_and_function_leaves():
+    model = eqx.nn.MLP(2, 1, 4, 1, jnp.tanh, use_final_bias=False, key=jax.random.key(0))
+    opt, scaler = optim.AdamW(0.1, groups=[NO_DECAY]), optim.GradScaler()
+    tx = opt.as_optax()
+
+    def loss(model):
+        return jnp.sum(jax.vmap(model)(INPUTS) ** 2)
+
+    @eqx.filter_jit
+    def direct(model, state):
+        grads = eqx.filter_grad(lambda m: scaler.scale(loss(m)))(model)
+        return scaler.step(opt, model, grads, state)[:2]
+
+    @eqx.filter_jit
+    def adapted(model, state):
+        updates, state = tx.update(eqx.filter_grad(loss)(model), state, model)
+        return eqx.apply_updates(model, updates), state
+
+    first, second = (model, opt.init(model)), (model, tx.init(eqx.filter(model, eqx.is_array)))
+    for _ in range(3):
+        first, second = direct(*first), adapted(*second)
+    assert first[0].activation is model.activation
+    assert loss(first[0]) < loss(model)
+    chex.assert_trees_all_close(*(eqx.filter(x, eqx.is_array) for x in (first, second)), atol=1e-6)
+
+
+STORED = Path(__file__).with_name("stored_state") / "version_1"
+STORED_OPTIMIZER = optim.AdamW(0.1, groups=[optim.ParamGroup(lambda n, _: n == "w", amsgrad=True)])
+
+
+def fresh_run():
+    return {"params": PARAMS, "state": STORED_OPTIMIZER.init(PARAMS), "scaler": optim.GradScaler()}
+
+
+def advance(run, steps):
+    """The second step overflows, and the third has no gradient for ``b``."""
+    params, state, scaler = run["params"], run["state"], run["scaler"]
+    for index in steps:
+        grads = scaler.scale(gradients(index))
+        grads |= {1: {"b": jnp.full(2, jnp.inf)}, 2: {"b": None}}.get(index, {})
+        params, state, scaler, _ = scaler.step(STORED_OPTIMIZER, params, grads, state)
+    return {"params": params, "state": state, "scaler": scaler}
+
+
+def test_orbax_restores_the_state_bit_for_bit(tmp_path):
+    run = advance(fresh_run(), range(4))
+    with ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(tmp_path / "run", run)
+        checkpointer.wait_until_finished()
+        restored = checkpointer.restore(tmp_path / "run", fresh_run())
+    chex.assert_trees_all_equal(restored, run, strict=True)
+
+
+def test_a_stored_checkpoint_of_format_1_opens_and_continues():
+    with ocp.StandardCheckpointer() as checkpointer:
+        stored = checkpointer.restore(STORED, fresh_run())
+    assert (stored["state"].count, stored["state"].steps.tolist()) == (4, [2, 3])
+    assert (stored["scaler"].get_scale(), stored["scaler"].growth_tracker) == (32768, 2)
+    np.testing.assert_array_less(0, stored["state"].max_exp_avg_sq["w"])
+    chex.assert_trees_all_close(advance(stored, range(4, 8)), advance(fresh_run(), range(8)), atol=1e-6)
