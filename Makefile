@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NEWEST_PYTHON ?= python3.12
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all test-newest lint bench
 
 demo: $(VENV)/.examples
 	$(BIN)/python -m examples.gpt $(ARGS)
@@ -12,6 +13,9 @@ test: $(VENV)/.test
 
 test-all: $(VENV)/.test
 	$(MAKE) test ARGS="--exhaustive $(ARGS)"
+
+test-newest: $(VENV)/.test
+	tests/newest/run $(abspath $(BIN))/python $(NEWEST_PYTHON)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

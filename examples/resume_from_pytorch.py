@@ -33,7 +33,9 @@ def batch(step: int) -> tuple[torch.Tensor, torch.Tensor]:
 class TorchRun:
     def __init__(self) -> None:
         torch.manual_seed(0)
-        self.model = torch.nn.Sequential(torch.nn.Linear(4, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1))
+        self.model = torch.nn.Sequential(
+            torch.nn.Linear(4, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1)
+        )
         named = list(self.model.named_parameters())
         groups = [
             {"params": [(name, p) for name, p in named if p.ndim == 2]},
@@ -109,7 +111,9 @@ def compare(plot: Path) -> float:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m examples.resume_from_pytorch", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m examples.resume_from_pytorch", description=__doc__
+    )
     parser.add_argument("--plot", type=Path, default=Path("out/resume.png"), metavar="FILE")
     plot = parser.parse_args().plot
     print(f"The losses differ by at most {compare(plot):.1e}. Saved the plot as {plot}.")

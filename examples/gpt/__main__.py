@@ -20,7 +20,13 @@ def parse_options() -> argparse.Namespace:
     add("--text", type=Path, metavar="FILE", help="default: Python's language reference")
     add("--steps", type=int, default=1000, help="default: %(default)s")
     add("--seed", type=int, default=0, help="default: %(default)s")
-    add("--plot", type=Path, default=Path("out/loss.png"), metavar="FILE", help="default: %(default)s")
+    add(
+        "--plot",
+        type=Path,
+        default=Path("out/loss.png"),
+        metavar="FILE",
+        help="default: %(default)s",
+    )
     add("--checkpoint", type=Path, metavar="DIR", help="save here, and resume from what is here")
     add("--shard", action="store_true", help="split batch, parameters and state over all devices")
     add = parser.add_argument_group("several processes, which implies --shard").add_argument
@@ -64,7 +70,9 @@ def train(trainer: Trainer, checkpoint: Path | None) -> Run:
         done, is_silent = int(run.state.count), jax.process_index() > 0
         if done and not is_silent:
             print(f"Resuming after step {done}.")
-        bar = stack.enter_context(tqdm(total=trainer.steps, initial=done, unit="step", disable=is_silent))
+        bar = stack.enter_context(
+            tqdm(total=trainer.steps, initial=done, unit="step", disable=is_silent)
+        )
         for count, run in enumerate(trainer.train(run), start=done + 1):  # noqa: B020
             bar.update()
             if trainer.reports_at(count):

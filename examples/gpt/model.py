@@ -1,6 +1,5 @@
 """The network: a stack of encoder layers under a causal mask."""
 
-import functools
 from typing import Any
 
 import jax
@@ -52,7 +51,15 @@ def logits(params: Params, tokens: Array) -> Array:
     future = jnp.triu(jnp.ones((CONTEXT, CONTEXT), bool), 1)
     for layer in params["layers"]:
         x = ops.transformer_encoder_layer_fwd(
-            x, WIDTH, HEADS, use_gelu=False, norm_first=True, eps=EPS, mask=future, mask_type=0, **layer
+            x,
+            WIDTH,
+            HEADS,
+            use_gelu=False,
+            norm_first=True,
+            eps=EPS,
+            mask=future,
+            mask_type=0,
+            **layer,
         )
     scores: Array = jax.nn.standardize(x, epsilon=EPS) @ params["head"].T
     return scores

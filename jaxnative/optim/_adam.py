@@ -17,6 +17,7 @@ from jaxnative._core.errors import named_errors
 from jaxnative._core.op import op
 from jaxnative._core.promotion import one_element
 from jaxnative._core.types import Scalar, Tensor, Tree
+from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.adam import Slots, Variant
 from jaxnative.ops._adam_update import check_leaf, prepare, update_leaves
 from jaxnative.optim._groups import (
@@ -185,7 +186,11 @@ def resolve_groups(
 
 def _zero_moment(param: Array, settings: dict[str, Any]) -> Array:
     own = settings["moment_dtype"] is None or jnp.iscomplexobj(param)
-    return jnp.zeros_like(param, canonical(param.dtype if own else settings["moment_dtype"]))
+    dtype = canonical(param.dtype if own else settings["moment_dtype"])
+    if is_traced(param):
+        # Under automatic mesh axes, zeros are sharded like an array only if computed from it.
+        return (param.real < param.real).astype(dtype)
+    return jnp.zeros_like(param, dtype)
 
 
 def _change(new: Any, old: Any) -> Any:

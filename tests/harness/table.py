@@ -18,6 +18,10 @@ from tests.harness.samples import ALL_DTYPES, Call, Maker, is_inexact, x64_for
 TORCH_REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
 
 
+ROWS = []
+"""Every row of the test modules that have been imported."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Row:
     """One op and its samples.
@@ -204,6 +208,7 @@ def _check_forms(row, call):
 
 def suite(*rows):
     """A test class that runs every check on every row. Its name must start with Test."""
+    ROWS.extend(rows)
     each_row = pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
     each_differentiable_row = pytest.mark.parametrize(
         "row", [row for row in rows if row.differentiable], ids=lambda row: row.name

@@ -141,7 +141,9 @@ def old_checkpoint(optimizer):
     saved = copy.deepcopy(optimizer.state_dict())
     kept = ("lr", "betas", "eps", "weight_decay", "amsgrad", "params")
     return {
-        "state": {key: entry | {"step": int(entry["step"])} for key, entry in saved["state"].items()},
+        "state": {
+            key: entry | {"step": int(entry["step"])} for key, entry in saved["state"].items()
+        },
         "param_groups": [{key: group[key] for key in kept} for group in saved["param_groups"]],
     }
 
@@ -188,7 +190,9 @@ def as_flax(arrays):
 def test_a_nested_tree_with_renamed_and_transposed_weights(options):
     tensors, optimizer = trained(prefix="module.")
     saved = optimizer.state_dict()
-    opt, state = interop.optimizer_from_torch(saved, as_flax(interop.from_torch(tensors)), **options)
+    opt, state = interop.optimizer_from_torch(
+        saved, as_flax(interop.from_torch(tensors)), **options
+    )
     assert_matches(state.exp_avg["out"]["kernel"], saved["state"][0]["exp_avg"].T)
     torch.testing.assert_close(interop.optimizer_to_torch(opt, state)["state"], saved["state"])
 
@@ -207,7 +211,9 @@ def test_a_convolution_kernel_takes_a_permutation():
 @pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
 @pytest.mark.parametrize("listed_twice", [False, True])
 def test_tied_weights(listed_twice):
-    model = torch.nn.ModuleDict({"embed": torch.nn.Embedding(3, 2), "head": torch.nn.Linear(2, 3, False)})
+    model = torch.nn.ModuleDict(
+        {"embed": torch.nn.Embedding(3, 2), "head": torch.nn.Linear(2, 3, False)}
+    )
     model.head.weight = model.embed.weight
     optimizer = torch.optim.Adam(model.named_parameters(remove_duplicate=not listed_twice))
     model.head.weight.grad = torch.ones(3, 2)
@@ -233,7 +239,9 @@ def test_a_run_that_began_in_jax_loads_in_the_order_of_pytorchs_optimizer():
     tensors, optimizer = trained(steps=0, lr=5.0)
     opt, params = optim.AdamW(lambda count: 0.1 * decay(count)), interop.from_torch(tensors)
     params, state = opt.step(params, interop.from_torch(gradients(0)), opt.init(params))
-    assert interop.optimizer_to_torch(opt, state)["param_groups"][0]["param_names"] == sorted(SHAPES)
+    assert interop.optimizer_to_torch(opt, state)["param_groups"][0]["param_names"] == sorted(
+        SHAPES
+    )
 
     optimizer.load_state_dict(interop.optimizer_to_torch(opt, state, like=optimizer.state_dict()))
     for name, tensor in interop.to_torch(params).items():
@@ -244,7 +252,11 @@ def test_a_run_that_began_in_jax_loads_in_the_order_of_pytorchs_optimizer():
 
     split = dataclasses.replace(opt, groups=[optim.ParamGroup(lambda _, x: x.ndim < 2, eps=1.0)])
     assert_refused(
-        interop.optimizer_to_torch, split, state, like=optimizer.state_dict(), match=r"differ in \['eps'\]"
+        interop.optimizer_to_torch,
+        split,
+        state,
+        like=optimizer.state_dict(),
+        match=r"differ in \['eps'\]",
     )
 
 
@@ -258,7 +270,11 @@ def test_another_optimizers_state_is_refused(kind):
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({"in.bias": None, "in.b": np.ones(5)}, {}, "no leaf is named 'in.bias'.* nearest is 'in.b'"),
+        (
+            {"in.bias": None, "in.b": np.ones(5)},
+            {},
+            "no leaf is named 'in.bias'.* nearest is 'in.b'",
+        ),
         ({"extra": np.ones(1)}, {}, "no parameter for 'extra'"),
         ({"in.bias": np.ones(4)}, {}, r"'in.bias' is float32\[5\], but 'in.bias' is .*\[4\]"),
         ({"in.weight": np.ones((5, 3))}, {}, "'in.weight'.*check transpose="),
@@ -273,7 +289,9 @@ def test_another_optimizers_state_is_refused(kind):
 def test_what_does_not_match_is_named(changes, options, message):
     tensors, optimizer = trained()
     params = interop.from_torch(tensors) | changes
-    assert_refused(interop.optimizer_from_torch, optimizer.state_dict(), params, match=message, **options)
+    assert_refused(
+        interop.optimizer_from_torch, optimizer.state_dict(), params, match=message, **options
+    )
 
 
 def test_what_is_no_state_dict_is_refused():

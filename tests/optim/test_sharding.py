@@ -123,7 +123,9 @@ def test_other_norms_in_shard_map(norm_type):
         in_specs=(SPECS,),
         out_specs=(SPECS, P()),
     )
-    chex.assert_trees_all_close(jax.device_get(jax.jit(mapped)(arrays(0))), clip(arrays(0)), rtol=1e-5)
+    chex.assert_trees_all_close(
+        jax.device_get(jax.jit(mapped)(arrays(0))), clip(arrays(0)), rtol=1e-5
+    )
 
 
 def test_a_pytorch_checkpoint_is_sharded_as_the_parameters_are():

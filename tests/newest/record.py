@@ -1,0 +1,76 @@
+"""Saves a sample call of every op, with the right answer, in a form that needs no torch."""
+
+import importlib
+import pickle
+import pkgutil
+import sys
+
+import jax
+import numpy as np
+import torch
+
+import tests.ops
+from jaxnative import interop, ops
+from tests.harness import Call, jax_dtype
+from tests.harness.compare import TOLERANCES, flatten
+from tests.harness.table import ROWS
+from tests.newest.replay import Sample
+
+KEY = np.array([0, 7], np.uint32)
+POSITIVE = np.linspace(0.3, 40, 12, dtype=np.float32).reshape(3, 4)
+REPEATS = np.int32([[3, 1], [3, 1], [0, 3]])
+
+# Ops that are tested outside the tables. On the newest JAX they must repeat this one's answer.
+WITHOUT_ORACLE = {
+    "binomial": Call(KEY, np.ceil(POSITIVE * 3), POSITIVE / 41),
+    "dirichlet_grad": Call(POSITIVE / 41, POSITIVE, POSITIVE + 2),
+    "geometric": Call(KEY, POSITIVE, 0.3),
+    "random": Call(KEY, REPEATS, 100),
+    "standard_gamma_grad": Call(POSITIVE, POSITIVE + 1),
+    **dict.fromkeys(
+        "cauchy exponential log_normal normal poisson sample_dirichlet standard_gamma uniform".split(),
+        Call(KEY, POSITIVE),
+    ),
+    **dict.fromkeys(["_unique", "_unique2", "unique", "unique_consecutive"], Call(REPEATS, size=8)),
+    **dict.fromkeys(["unique_dim", "unique_dim_consecutive"], Call(REPEATS, 0, size=3)),
+    "matrix_exp": Call(POSITIVE[:, :3] / 40),
+    "trapz": Call(POSITIVE),
+}
+
+
+def portable(leaf):
+    if torch.is_tensor(leaf):
+        return np.asarray(interop.from_torch(leaf))
+    return jax_dtype(leaf) if isinstance(leaf, torch.dtype) else leaf
+
+
+def from_row(row):
+    call = row.accepted(row.main_dtype)[0]
+    expected = flatten(call.apply(row.oracle, [tensor.clone() for tensor in call.tensors]))
+    args, kwargs, expected = jax.tree.map(portable, (call.args, call.kwargs, expected))
+    tolerance = row.tolerance.get(row.main_dtype, TOLERANCES[torch.float32])
+    return Sample(row.name, args, kwargs, expected, tolerance)
+
+
+def from_this_jax(name, args, kwargs):
+    result = jax.device_get(flatten(getattr(ops, name)(*args, **kwargs)))
+    return Sample(name, args, kwargs, result, (1e-5, 1e-5))
+
+
+def samples():
+    for module in pkgutil.iter_modules(tests.ops.__path__):
+        importlib.import_module(f"tests.ops.{module.name}")
+    found = {row.name: from_row(row) for row in reversed(ROWS) if row.name not in WITHOUT_ORACLE}
+    found |= {
+        name: from_this_jax(name, call.args, call.kwargs) for name, call in WITHOUT_ORACLE.items()
+    }
+    public = (name for name, value in vars(ops).items() if getattr(value, "__name__", "") == name)
+    covered = {*found, *(name + suffix for name in found for suffix in ("_", "_out"))}
+    missing = sorted(set(public) - covered)
+    assert not missing, f"no sample for {missing}"
+    return [tuple(sample) for sample in found.values()]
+
+
+if __name__ == "__main__":
+    with open(sys.argv[1], "wb") as file:
+        pickle.dump(samples(), file)

@@ -1,0 +1,85 @@
+"""Runs recorded samples and the optimizers, and lowers each for CUDA and TPU. Needs only JAX."""
+
+import importlib.resources
+import importlib.util
+import itertools
+import pickle
+import sys
+import traceback
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnative import ops, optim
+
+
+class Sample(NamedTuple):
+    name: str
+    args: tuple
+    kwargs: dict
+    expected: list
+    tolerance: tuple
+
+
+def run_and_lower(function, *args):
+    function = jax.jit(function)
+    jax.export.export(function, platforms=("cuda", "tpu"))(*args)
+    return function(*args)
+
+
+def check_op(name, args, kwargs, expected, tolerance):
+    leaves, treedef = jax.tree.flatten((args, kwargs))
+
+    def call(arrays):
+        filled = [leaf if x is None else x for leaf, x in zip(leaves, arrays, strict=True)]
+        args, kwargs = jax.tree.unflatten(treedef, filled)
+        return jax.tree.leaves(getattr(ops, name)(*args, **kwargs))
+
+    results = run_and_lower(call, [x if isinstance(x, np.ndarray) else None for x in leaves])
+    for result, want in zip(results, jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(result, want, *tolerance, strict=True)
+
+
+def check_optimizer(kind, dtype, amsgrad):
+    opt = kind(0.125, weight_decay=0.0, amsgrad=amsgrad)
+
+    def step(params):
+        state, scaler = opt.init(params), optim.GradScaler(init_scale=4.0)
+        grads = scaler.scale(params)
+        params, state, scaler, _ = scaler.step(opt, params, grads, state, max_grad_norm=1.0)
+        grads, found_inf = scaler.unscale(grads)
+        return opt.step(params, optim.clip_grad_norm(grads, 1.0)[0], state, found_inf=found_inf)[0]
+
+    # Under a constant gradient, each step is the learning rate.
+    params = run_and_lower(step, {"w": jnp.array([1.0, -1.0], dtype)})
+    np.testing.assert_allclose(
+        np.float32(params["w"]), [0.75, -0.75], rtol=1e-2 if dtype != "float32" else 1e-6
+    )
+
+
+def main():
+    warnings.simplefilter("error")
+    assert not any(map(importlib.util.find_spec, ("torch", "optax")))
+    assert (importlib.resources.files("jaxnative") / "py.typed").is_file()
+    variants = itertools.product((optim.Adam, optim.AdamW), ("float32", "bfloat16"), (False, True))
+    checks = [(check_optimizer, variant) for variant in variants]
+    for path in sys.argv[1:]:
+        checks += [(check_op, sample) for sample in pickle.loads(Path(path).read_bytes())]
+
+    failed = 0
+    for check, arguments in checks:
+        try:
+            check(*arguments)
+        except Exception:
+            failed += 1
+            print(f"FAILED {arguments[0]}\n{traceback.format_exc()}")
+    print(f"jax-{jax.__version__}: {len(checks) - failed} passed, {failed} failed")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,63 @@
+"""What the package promises as a whole, and the code in its manual."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LAYERS = ["_core", "_kernels", "ops", "optim", "interop"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    above = [f"jaxnative.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]]
+    barred = (*above, "jax._src", "optax", "scipy", *["torch"] * (layer != "interop"))
+    for path in (ROOT / "jaxnative" / layer).glob("*.py"):
+        assert not [name for name in imports_of(path) if name.startswith(barred)], path
+
+
+def test_importing_starts_no_backend_and_changes_no_setting():
+    program = """
+import sys, jax
+settings = dict(jax.config.values)
+import jaxnative
+assert dict(jax.config.values) == settings
+assert not {"torch", "optax"} & sys.modules.keys()
+jax.config.update("jax_num_cpu_devices", 3)  # Refused once a backend has started.
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_links_lead_somewhere_and_its_code_runs(page, tmp_path, monkeypatch):
+    text = page.read_text("utf-8")
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for block in re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_the_tour_is_stored_without_outputs_and_runs():
+    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    resources = {"metadata": {"path": ROOT}}
+    nbclient.NotebookClient(notebook, timeout=600, resources=resources).execute()
+    assert sum("image/png" in out.get("data", {}) for cell in cells for out in cell.outputs) == 3
