@@ -28,9 +28,8 @@ WITHOUT_ORACLE = {
     "random": Call(KEY, REPEATS, 100),
     "standard_gamma_grad": Call(POSITIVE, POSITIVE + 1),
     **dict.fromkeys(
-        "cauchy exponential log_normal normal poisson sample_dirichlet standard_gamma uniform".split(),
-        Call(KEY, POSITIVE),
-    ),
+        "cauchy exponential log_normal normal uniform".split(), Call(KEY, POSITIVE)),
+    **dict.fromkeys("poisson sample_dirichlet standard_gamma".split(), Call(KEY, POSITIVE)),
     **dict.fromkeys(["_unique", "_unique2", "unique", "unique_consecutive"], Call(REPEATS, size=8)),
     **dict.fromkeys(["unique_dim", "unique_dim_consecutive"], Call(REPEATS, 0, size=3)),
     "matrix_exp": Call(POSITIVE[:, :3] / 40),
