@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -21,7 +22,7 @@ class InputError(Exception):
 
 def language_reference() -> str:
     """Python's language reference. Its topics overlap, so each paragraph is kept just once."""
-    paragraphs = (paragraph for topic in topics.values() for paragraph in topic.split("\n\n"))
+    paragraphs = re.split(r"\n{2,}", "\n\n".join(topics.values()))
     return "\n\n".join(dict.fromkeys(paragraphs))
 
 

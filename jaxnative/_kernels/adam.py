@@ -23,7 +23,7 @@ class Variant(NamedTuple):
 class Coefficients(NamedTuple):
     """The scalars of a step that its parameters share."""
 
-    grad_factor: Array
+    grad_factor: Array | None
     decay: Array
     one_minus_beta1: Array
     beta2: Array
@@ -116,7 +116,8 @@ def _advance_moments(
     slots: Slots, grad: Array, shared: Coefficients, variant: Variant
 ) -> tuple[Array, Array]:
     """Follows PyTorch's order of operations, which decides how half precision rounds."""
-    grad = grad * shared.grad_factor
+    if shared.grad_factor is not None:
+        grad = grad * shared.grad_factor
     if variant.coupled_decay:
         grad = grad + slots.param * shared.decay
     base, weight = slots.exp_avg, shared.one_minus_beta1

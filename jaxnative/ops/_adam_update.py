@@ -59,7 +59,7 @@ def prepare(
     given = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps, "weight_decay": weight_decay}
     lr, beta1, beta2, eps, weight_decay = (real_number(*entry) for entry in given.items())
     coupled = not decoupled and (is_traced(weight_decay) or bool(weight_decay != 0))
-    sign: Scalar = -1.0 if maximize else 1.0
+    sign: Scalar = -1.0 if maximize else None
     decay = weight_decay if coupled else 1 - lr * weight_decay
     shared = Coefficients(sign, decay, 1 - beta1, beta2, 1 - beta2, eps)
     variant = Variant(coupled, short_memory=is_traced(beta1) or bool(beta1 <= 0.5))
@@ -92,7 +92,8 @@ def update_leaves(
     rates = jax.tree.map(lambda x: jnp.asarray(x, dtype), rates)
     shared = rates.shared
     if grad_factor is not None:
-        shared = shared._replace(grad_factor=shared.grad_factor * grad_factor.astype(dtype))
+        sign = 1 if shared.grad_factor is None else shared.grad_factor
+        shared = shared._replace(grad_factor=sign * grad_factor.astype(dtype))
     count = steps.astype(dtype)
     step_sizes = rates.lr / -jnp.expm1(count * rates.log_beta1)
     root_corrections = 1 / jnp.sqrt(-jnp.expm1(count * rates.log_beta2))

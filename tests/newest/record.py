@@ -27,8 +27,7 @@ WITHOUT_ORACLE = {
     "geometric": Call(KEY, POSITIVE, 0.3),
     "random": Call(KEY, REPEATS, 100),
     "standard_gamma_grad": Call(POSITIVE, POSITIVE + 1),
-    **dict.fromkeys(
-        "cauchy exponential log_normal normal uniform".split(), Call(KEY, POSITIVE)),
+    **dict.fromkeys("cauchy exponential log_normal normal uniform".split(), Call(KEY, POSITIVE)),
     **dict.fromkeys("poisson sample_dirichlet standard_gamma".split(), Call(KEY, POSITIVE)),
     **dict.fromkeys(["_unique", "_unique2", "unique", "unique_consecutive"], Call(REPEATS, size=8)),
     **dict.fromkeys(["unique_dim", "unique_dim_consecutive"], Call(REPEATS, 0, size=3)),
