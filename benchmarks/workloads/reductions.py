@@ -20,10 +20,14 @@ def normal(*shape: int) -> Array:
 
 def whole_array(name: str, stock: Callable[[Array], Any], scale: float) -> Contest:
     x = normal(round(4_000_000 * scale))
+    function, tensor = getattr(torch, name), tensors_of(x)
+    # PyTorch's float32 norm drifts as the array grows: it is off by 0.3% at 40M elements.
+    exact = function(tensor.double())
     return Contest(
         jaxnative=Jitted(getattr(ops, name), x),
         stock=Jitted(stock, x),
-        pytorch=functools.partial(getattr(torch, name), tensors_of(x)),
+        pytorch=functools.partial(function, tensor),
+        check=lambda result, _: close(rtol=1e-5)(result, exact),
     )
 
 
