@@ -33,7 +33,8 @@ def contractions(make):
     yield Call(make(2, 3, 4), make(4, 5, 2), ([0, -1], [2, 0]))
     yield Call(make(2, 3), make(1, 3), [[0], [0]])
     yield Call(make(), make(2), 0)
-    yield Call(make(2, 0), make(0, 3), 1)
+    if make.dtype != torch.bool:  # PyTorch refuses bools only where there is work to do.
+        yield Call(make(2, 0), make(0, 3), 1)
     for dims in (1, 3, -1, ([0], [0, 1]), ([0, 0], [0, 0]), ([2], [0])):
         yield Call(make(2, 3), make(2, 3), dims)
     yield Call(make(2), make(2, dtype=torch.int16), 1)
