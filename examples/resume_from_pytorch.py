@@ -37,7 +37,7 @@ class TorchRun:
             torch.nn.Linear(4, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1)
         )
         named = list(self.model.named_parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [(name, p) for name, p in named if p.ndim == 2]},
             {"params": [(name, p) for name, p in named if p.ndim == 1], "weight_decay": 0.0},
         ]

@@ -41,8 +41,9 @@ def depthwise(scale: float) -> Contest:
     )
 
 
-def dilated(scale: float) -> Contest:
-    arrays = *_normal((_batch(8, scale), 64, 56, 56)), *_normal((64, 64, 3, 3), std=0.04)
+def dilated(channels: int, side: int, scale: float) -> Contest:
+    [images] = _normal((_batch(8, scale), channels, side, side))
+    arrays = images, *_normal((channels, channels, 3, 3), std=0.32 / channels**0.5)
 
     def stock(x: Array, weight: Array) -> Array:
         return lax.conv_general_dilated(
@@ -86,6 +87,14 @@ def attention(scale: float) -> Contest:
 
 WORKLOADS = [
     Workload("networks", "conv_depthwise3d, 3x3x3 on 2 x 32 x 16x32x32", depthwise),
-    Workload("networks", "slow_conv_dilated2d, 3x3 on 8 x 64 x 56x56", dilated),
+    Workload(
+        "networks", "slow_conv_dilated2d, 3x3 on 8 x 64 x 56x56", functools.partial(dilated, 64, 56)
+    ),
     Workload("networks", "native_multi_head_attention, 8 x 256 x 512, 8 heads", attention),
+    # Most 2-D shapes, unlike the one above, go to XLA's own convolution.
+    Workload(
+        "other shapes",
+        "slow_conv_dilated2d, 3x3 on 8 x 128 x 28x28",
+        functools.partial(dilated, 128, 28),
+    ),
 ]

@@ -73,4 +73,4 @@ class Corpus:
 def windows(tokens: Tokens, count: int, length: int, seed: tuple[int, ...]) -> Tokens:
     """``count`` random runs of ``length`` tokens. They depend on ``seed`` alone."""
     starts = np.random.default_rng(seed).integers(len(tokens) - length + 1, size=(count, 1))
-    return tokens[starts + np.arange(length)]
+    return np.take(tokens, starts + np.arange(length))
