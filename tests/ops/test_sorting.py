@@ -125,7 +125,18 @@ TestTable = suite(
     Row("bucketize", buckets, dtypes=(torch.float32,), differentiable=False),
 )
 
-TestOpInfo = opinfo_suite("sort", "argsort", "msort", "searchsorted", "bucketize")
+
+def check_against_stable(op, oracle, call, **options):
+    """Without ``stable=True``, PyTorch leaves the order of ties open."""
+
+    def stable(input, dim=-1, descending=False, stable=None):
+        return oracle(input, dim=dim, descending=descending, stable=True)
+
+    check_call(op, stable, call, **options)
+
+
+TestOpInfo = opinfo_suite("msort", "searchsorted", "bucketize")
+TestSortOpInfo = opinfo_suite("sort", "argsort", check=check_against_stable)
 TestTopkOpInfo = opinfo_suite(
     "topk", check=lambda op, _, call, **options: check_call(op, stable_topk, call, **options)
 )
