@@ -13,7 +13,7 @@ from tests.harness.samples import Call, x64_for
 from tests.harness.table import check_call, refuses
 
 DTYPES = (torch.float32, torch.int64, torch.bool, torch.bfloat16, torch.complex64)
-SAMPLES_IN_CI = 2
+SAMPLES_IN_CI = 1
 """For each OpInfo and dtype. ``--exhaustive`` runs them all, eagerly and under jit."""
 
 

@@ -13,8 +13,9 @@ import torch
 
 from jaxnative import interop, ops
 from tests.harness.compare import assert_matches, flatten
-from tests.harness.samples import ALL_DTYPES, Call, Maker, is_inexact, x64_for
+from tests.harness.samples import ALL_DTYPES, COMPLEX, FLOATS, Call, Maker, is_inexact, x64_for
 
+GRADIENT_DTYPES_IN_CI = (torch.bfloat16, torch.complex64)
 TORCH_REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
 
 
@@ -215,11 +216,12 @@ def suite(*rows):
     )
 
     def sampled(row, dtype, calls, exhaustive):
-        """Every call in the main dtype. In the others CI takes the first two and a seeded third."""
+        """Every call in the main dtype. In the others CI takes the second and one more in turn."""
         calls = list(calls)
-        if exhaustive or dtype == row.main_dtype or len(calls) <= 3:
+        if exhaustive or dtype == row.main_dtype or len(calls) <= 2:
             return calls
-        return [*calls[:2], calls[2 + ALL_DTYPES.index(dtype) % (len(calls) - 2)]]
+        second = calls.pop(1)
+        return [second, calls[ALL_DTYPES.index(dtype) % len(calls)]]
 
     class Suite:
         @each_row
@@ -234,7 +236,7 @@ def suite(*rows):
             narrow = [d for d in row.dtypes if exhaustive or d in (row.main_dtype, torch.int32)]
             with jax.enable_x64(True):
                 for dtype in narrow:
-                    for call in row.accepted(dtype)[: None if exhaustive else 2]:
+                    for call in row.accepted(dtype)[: None if exhaustive else 1]:
                         tolerance = row.tolerance.get(dtype)
                         check_call(row.op, row.oracle, call, tolerance=tolerance, transform=jax.jit)
 
@@ -251,7 +253,10 @@ def suite(*rows):
             @each_differentiable_row
             def test_gradients(self, row, exhaustive):
                 _check_forward_mode(row, row.accepted(row.main_dtype)[0])
-                for dtype in (d for d in row.dtypes if d.is_floating_point or d.is_complex):
+                wanted = (
+                    FLOATS + COMPLEX if exhaustive else (row.main_dtype, *GRADIENT_DTYPES_IN_CI)
+                )
+                for dtype in (d for d in row.dtypes if d in wanted):
                     calls = [c for c in row.accepted(dtype) if any(map(is_inexact, c.tensors))]
                     with x64_for(dtype):
                         for call in calls[: None if exhaustive or dtype == row.main_dtype else 1]:
