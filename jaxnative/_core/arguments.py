@@ -13,7 +13,7 @@ READY_TYPES: set[type] = {bool, int, float, complex, str, type(None)}
 
 def admit_traced(name: str, value: Any) -> Any:
     """Returns the pytree ``value`` with NumPy scalars as numbers, and NumPy arrays checked."""
-    if READY_TYPES.issuperset(map(type, jax.tree.leaves(value))):
+    if READY_TYPES.issuperset(map(type, jax.tree_util.default_registry.flatten(value)[0])):
         return value
     return jax.tree.map_with_path(
         lambda path, leaf: _admit_leaf(name + jax.tree_util.keystr(path), leaf), value

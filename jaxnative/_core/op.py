@@ -10,10 +10,11 @@ import jax
 from jax import lax
 
 from jaxnative._core.arguments import READY_TYPES, admit_static, admit_traced, is_wide_int
-from jaxnative._core.errors import BAD_INPUT, F, entry_point, name_error
+from jaxnative._core.errors import BAD_INPUT, F, name_error
 from jaxnative._core.value_checks import Verdict, collect_verdicts, settle
 
 _TRACED_ANNOTATION = re.compile(r"(Tensor|Scalar|Tree|Array)\b")
+_NUMBER_TYPES = frozenset({bool, int, float, complex})
 _PLAIN_STATIC_TYPES = frozenset({bool, int, str, type(None)})
 
 
@@ -44,16 +45,23 @@ def needs_arrays(*required: str) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         names = tuple(inspect.signature(function).parameters)
 
-        @functools.wraps(function, updated=())
-        def call(*args: Any, **kwargs: Any) -> Any:
-            operands = (*zip(names, args, strict=False), *kwargs.items())
-            numbers = [entry for entry in operands if isinstance(entry[1], int | float | complex)]
-            for name, value in numbers:
+        def check(operands: dict[str, Any]) -> None:
+            numbers = {name: x for name, x in operands.items() if type(x) in _NUMBER_TYPES}
+            for name, value in numbers.items():
                 if name in required or len(numbers) == len(names):
                     raise TypeError(f"{name} must be an array, got the number {value}")
-            return function(*args, **kwargs)
 
-        return entry_point(cast(F, call))
+        @functools.wraps(function, updated=())
+        def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                if kwargs or not _NUMBER_TYPES.isdisjoint(map(type, args)):
+                    check(dict(zip(names, args, strict=False)) | kwargs)
+                return function(*args, **kwargs)
+            except BAD_INPUT as error:
+                name_error(error, function.__name__)
+                raise
+
+        return cast(F, call)
 
     return decorate
 
@@ -68,6 +76,7 @@ def _compile(body: F, name: str, aliases: Mapping[str, str]) -> F:
     annotations = {key: str(value.annotation) for key, value in signature.parameters.items()}
     names = tuple(annotations)
     static = {key for key in names if not _TRACED_ANNOTATION.search(annotations[key])}
+    leading_traced = min(map(names.index, static), default=len(names))
     ready = {key: _PLAIN_STATIC_TYPES if key in static else READY_TYPES for key in names}
 
     @functools.wraps(body)
@@ -101,10 +110,12 @@ def _compile(body: F, name: str, aliases: Mapping[str, str]) -> F:
     @functools.wraps(body)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            args = (*map(admit, names, args), *args[len(names) :])
+            if len(args) > leading_traced or not READY_TYPES.issuperset(map(type, args)):
+                args = (*map(admit, names, args), *args[len(names) :])
             if kwargs:
                 kwargs = _resolve_aliases(kwargs, aliases) if aliases else kwargs
-                kwargs = {key: admit(key, value) for key, value in kwargs.items()}
+                for key, value in kwargs.items():
+                    kwargs[key] = admit(key, value)
             try:
                 result, verdicts = compiled(*args, **kwargs)
             except OverflowError:

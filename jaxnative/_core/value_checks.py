@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.extend.core import get_opaque_trace_state
 from jax.typing import ArrayLike
@@ -107,7 +108,7 @@ def settle(verdicts: list[Verdict], name: str) -> None:
     """Raises on a failed verdict, or hands a traced one to the enclosing op or to ``checkify``."""
     for verdict in verdicts:
         if not is_traced(verdict.holds):
-            if not verdict.holds:
+            if not np.asarray(verdict.holds):
                 raise verdict.error(verdict.message.format(**verdict.values))
         elif (enclosing := _open_verdicts()) is not None:
             enclosing.append(verdict)
