@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
-from jaxnative._core.dtypes import DType, Kind, check_kind, compute_dtype, kind_of
+from jaxnative._core.dtypes import DType, Kind, check_kind, check_same_dtype, compute_dtype, kind_of
 from jaxnative._core.forms import alias, inplace_form, out_form
 from jaxnative._core.op import needs_arrays, op
 from jaxnative._core.promotion import Promotion, pointwise, promote, scalar_as
@@ -176,9 +176,7 @@ _lerp = with_derivatives(
 def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Array:
     """``input + weight * (end - input)``. All arrays but a 0-dim weight share one dtype."""
     check_kind(Kind.INEXACT, input=input)
-    for name, operand in (("end", end), ("weight", weight if weight.ndim else input)):
-        if operand.dtype != input.dtype:
-            raise TypeError(f"{name} must be {input.dtype}, as input is, got {operand.dtype}")
+    check_same_dtype(input=input, end=end, weight=weight if weight.ndim else input)
     check_kind(Kind.ORDERED | kind_of(input.dtype), weight=weight)
     operands, _ = promote(wide_scalars=True, input=input, end=end, weight=weight)
     return _lerp(*operands).astype(input.dtype)

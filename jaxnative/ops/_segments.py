@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._core.dims import wrap_dim
+from jaxnative._core.dims import check_shape, wrap_dim
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, widen
 from jaxnative._core.forms import out_form
 from jaxnative._core.op import op
@@ -85,10 +85,7 @@ def segment_reduce_backward(
     reduce, axis, start = _options(data, reduce, axis, initial)
     check_same_dtype(grad=grad, output=output, data=data)
     bounds = _bounds(data, lengths, offsets, axis, checked=False)
-    shape = _result_shape(data, bounds, axis)
-    for name, array in (("grad", grad), ("output", output)):
-        if array.shape != shape:
-            raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
+    check_shape(_result_shape(data, bounds, axis), grad=grad, output=output)
 
     def backward(grad: Array, output: Array, data: Array, bounds: Array) -> Array:
         slopes = segments.slopes(reduce, output, data, bounds, start)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, compute_dtype, widen
 from jaxnative._core.forms import alias
 from jaxnative._core.op import op
@@ -58,8 +59,7 @@ def weight_norm_interface_backward(
     """The gradients of ``weight_norm_interface`` by ``v`` and by ``g``."""
     check_kind(Kind.FLOAT, saved_v=saved_v, saved_norms=saved_norms)
     check_same_dtype(grad_w=grad_w, saved_v=saved_v, saved_g=saved_g)
-    if grad_w.shape != saved_v.shape:
-        raise ValueError(f"grad_w must have shape {saved_v.shape}, got {grad_w.shape}")
+    check_shape(saved_v.shape, grad_w=grad_w)
     length = _per_slice("saved_g", saved_g, saved_v, dim)
     norms = _per_slice("saved_norms", saved_norms, saved_v, dim)
     grad, direction = widen(grad_w), widen(saved_v) / norms
