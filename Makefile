@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST_PYTHON ?= python3.12
+PART ?= 1/1
 
-.PHONY: demo test test-all test-newest lint bench reference
+.PHONY: demo test test-all test-newest lint bench generate
 
 demo: $(VENV)/.examples
 	$(BIN)/python -m examples.gpt $(ARGS)
@@ -11,8 +12,9 @@ demo: $(VENV)/.examples
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
+# PART=2/4 runs the second of four equal parts.
 test-all: $(VENV)/.test
-	$(MAKE) test ARGS="--exhaustive $(ARGS)"
+	$(MAKE) test ARGS="--exhaustive --optimised --part $(PART) $(ARGS)"
 
 test-newest: $(VENV)/.test
 	tests/newest/run $(abspath $(BIN))/python $(NEWEST_PYTHON)
@@ -25,8 +27,8 @@ lint: $(VENV)/.test
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(ARGS)
 
-reference: $(VENV)/.test
-	$(BIN)/python tools/write_reference.py
+generate: $(VENV)/.test
+	$(BIN)/python -m tools.generate
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

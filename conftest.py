@@ -1,6 +1,7 @@
 """Settings for the whole suite, docstring examples included."""
 
 import gc
+import zlib
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,14 @@ from hypothesis import settings
 
 import jaxnative
 
+pytest.register_assert_rewrite("tests.harness")
+
+from tests.harness import compiler  # noqa: E402
+
+compiler.set_quick(False)
 jax.config.update("jax_num_cpu_devices", 4)
+# The harness reads from a traceback whether an error was raised on purpose.
+jax.config.update("jax_traceback_filtering", "off")
 
 # PyTorch's threads spin after each call, on a core that another worker needs.
 torch.set_num_threads(1)
@@ -18,12 +26,25 @@ torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
-pytest.register_assert_rewrite("tests.harness")
-
 
 def pytest_addoption(parser):
     parser.addoption(
         "--exhaustive", action="store_true", help="run every sample where CI takes a seeded subset"
+    )
+    parser.addoption("--optimised", action="store_true", help="compile every test as for users")
+    parser.addoption("--part", default="1/1", help="2/4 runs the second of four equal parts")
+
+
+def pytest_collection_modifyitems(config, items):
+    number, count = map(int, config.getoption("--part").split("/"))
+    if not 1 <= number <= count:
+        raise pytest.UsageError(f"--part must be from 1/{count} to {count}/{count}")
+    items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % count == number - 1]
+
+
+def pytest_runtest_setup(item):
+    compiler.set_quick(
+        not (item.config.getoption("--optimised") or item.get_closest_marker("optimised"))
     )
 
 
@@ -56,6 +77,8 @@ def _names_for_examples(doctest_namespace):
         jaxnative=jaxnative,
         bindings=jaxnative.bindings,
         interop=jaxnative.interop,
+        F=jaxnative.nn.functional,
+        init=jaxnative.nn.init,
         ops=jaxnative.ops,
         optim=jaxnative.optim,
     )

@@ -1,6 +1,6 @@
 """PyTorch's native operators as pure, jitted JAX functions, with fused Adam and AdamW."""
 
-from jaxnative import bindings, interop, ops, optim
+from jaxnative import bindings, interop, nn, ops, optim
 from jaxnative._core.value_checks import checks
 from jaxnative.tensors import NamedTensor, NestedTensor, SparseCOO, SparseCSC, SparseCSR
 
@@ -13,6 +13,7 @@ __all__ = [
     "bindings",
     "checks",
     "interop",
+    "nn",
     "ops",
     "optim",
 ]

@@ -1,6 +1,7 @@
 """What the package promises as a whole, and the code in its manual."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -10,8 +11,10 @@ import nbclient
 import nbformat
 import pytest
 
+from tools.generate import overloads, reference, stub
+
 ROOT = Path(__file__).parent.parent
-LAYERS = ["_core", "_kernels", "tensors", "ops", "optim", "interop", "bindings"]
+LAYERS = "_xla _aten _core _kernels tensors ops nn optim interop bindings".split()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -29,6 +32,38 @@ def test_imports_run_one_way(layer):
     barred = (*above, "jax._src", "optax", "scipy", *["torch"] * (layer != "interop"))
     for path in (ROOT / "jaxnative" / layer).rglob("*.py"):
         assert not [name for name in imports_of(path) if name.startswith(barred)], path
+
+
+def run_time_imports(node):
+    """Those of a function's body count too, but not those that only a type checker makes."""
+    if isinstance(node, ast.ImportFrom):
+        for alias in node.names:
+            yield from (f"{node.module}.{alias.name}", node.module)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from run_time_imports(child)
+
+
+def test_no_modules_import_each_other():
+    sources = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
+        for path in (ROOT / "jaxnative").rglob("*.py")
+    }
+    graph = {name: sources.keys() & run_time_imports(tree) for name, tree in sources.items()}
+    assert any(graph.values())
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_only_one_module_chooses_by_platform_for_the_cpu_or_reads_a_mesh_to_cut():
+    for path in (ROOT / "jaxnative").rglob("*.py"):
+        if path.parent.name != "_xla":
+            assert not re.search(r"\bcpu=|sharding\.spec\[", path.read_text("utf-8")), path
+
+
+@pytest.mark.parametrize("writer", [overloads, stub, reference], ids=lambda w: w.PATH.name)
+def test_generated_files_are_current(writer):
+    is_current = writer.PATH.read_text("utf-8") == writer.render()
+    assert is_current, f"{writer.PATH.name} is stale: run `make generate`"
 
 
 def test_importing_starts_no_backend_and_changes_no_setting():

@@ -13,7 +13,7 @@ import torch
 from tqdm import tqdm
 
 from benchmarks.sweep.case import Timing, measure
-from benchmarks.sweep.table import CASES
+from benchmarks.sweep.table import FAMILIES, untimed
 
 FAR_BEHIND = 3
 
@@ -30,12 +30,12 @@ def keep_freed_memory() -> None:
 
 
 def report(timings: dict[str, Timing]) -> None:
-    print("| Case | Best time (ms) | vs PyTorch | Compile (s) |\n|---|--:|--:|--:|")
+    print("| Case | Best time (ms) | vs PyTorch | vs stock | Compile (s) |")
+    print("|---|--:|--:|--:|--:|")
     for name, timing in sorted(timings.items(), key=lambda item: item[1].speedup):
-        figures = (
-            f"{timing.seconds * 1e3:.3g} | {timing.speedup:.2f} | {timing.compile_seconds:.2f}"
-        )
-        print(f"| {name} | {figures} |")
+        stock = f"{timing.stock_speedup:.2f}" if timing.stock_speedup else ""
+        figures = f"{timing.seconds * 1e3:.3g} | {timing.speedup:.2f} | {stock}"
+        print(f"| {name} | {figures} | {timing.compile_seconds:.2f} |")
     speedups = [timing.speedup for timing in timings.values()]
     slowest = max(timings, key=lambda name: timings[name].compile_seconds)
     print(
@@ -48,10 +48,15 @@ def report(timings: dict[str, Timing]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="a regex for the cases' names")
+    parser.add_argument("pattern", nargs="?", default="", help="a regex for 'family: name'")
     parser.add_argument("--turns", type=int, default=3, help="timed turns for each contender")
     options = parser.parse_args()
-    chosen = [case for case in CASES if re.search(options.pattern, case.name)]
+    chosen = [
+        case
+        for family, cases in FAMILIES.items()
+        for case in cases
+        if re.search(options.pattern, f"{family}: {case.name}")
+    ]
     if not chosen:
         parser.error(f"no case matches {options.pattern!r}")
 
@@ -73,6 +78,8 @@ def main() -> None:
             error.add_note(f"in {case.name}")
             raise
     report(timings)
+    if not options.pattern and (missing := untimed()):
+        print(f"These ops have no case: {', '.join(missing)}.")
 
 
 if __name__ == "__main__":

@@ -11,8 +11,9 @@ import jax
 import numpy as np
 import torch
 
+import jaxnative
 from benchmarks.sweep.inputs import made
-from jaxnative import interop, ops
+from jaxnative import interop
 
 Check = Callable[[np.ndarray[Any, Any], np.ndarray[Any, Any]], None]
 
@@ -50,6 +51,7 @@ class Case:
         pytorch: The peer, if it is not found under the op's name.
         check: How to compare each array of the result, if not as is usual for its dtype.
         view: PyTorch returns a view, of which it is made to take a contiguous copy.
+        stock: The plain JAX equivalent, as a function of the call's arrays alone.
     """
 
     op: str
@@ -58,6 +60,12 @@ class Case:
     pytorch: Callable[..., Any] | None
     check: Check | None
     view: bool
+    stock: Callable[..., Any] | None
+
+    @property
+    def function(self) -> Any:
+        root = jaxnative if "." in self.op else jaxnative.ops
+        return functools.reduce(getattr, self.op.split("."), root)
 
     @property
     def name(self) -> str:
@@ -72,10 +80,11 @@ def case(
     pytorch: Callable[..., Any] | None = None,
     check: Check | None = None,
     view: bool = False,
+    stock: Callable[..., Any] | None = None,
     **kwargs: Any,
 ) -> Case:
-    """``ops.<op>(*args, **kwargs)``. A sampler's key is left out."""
-    return Case(op, args, kwargs, pytorch, check, view)
+    """``ops.<op>(*args, **kwargs)``, or a dotted name under ``jaxnative``. A key is left out."""
+    return Case(op, args, kwargs, pytorch, check, view, stock)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +97,7 @@ class Timing:
     seconds: float
     pytorch_seconds: float
     compile_seconds: float
+    stock_speedup: float | None
 
     @property
     def speedup(self) -> float:
@@ -95,7 +105,10 @@ class Timing:
 
 
 def _peer(case: Case) -> Callable[..., Any]:
-    places = [(torch, case.op), (torch.ops.aten, f"_{case.op}"), (torch.ops.aten, case.op)]
+    *path, name = case.op.split(".")
+    places: list[tuple[Any, str]] = [(functools.reduce(getattr, path, torch), name)]
+    places += [(torch.nn.functional, name), (torch.Tensor, name)]
+    places += [(torch.ops.aten, f"_{name}"), (torch.ops.aten, name)]
     peer: Callable[..., Any] = case.pytorch or next(getattr(*p) for p in places if hasattr(*p))
     if not case.view:
         return peer
@@ -136,14 +149,34 @@ def _turn(run: Callable[[], Any]) -> float:
     return min(samples)
 
 
+def _against_stock(op: Any, stock: Callable[..., Any], arguments: Any, turns: int) -> float:
+    """Both are jitted over the arrays, as they would be in a user's program."""
+    leaves, structure = jax.tree.flatten(arguments)
+    arrays = [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
+
+    def ours(*arrays: jax.Array) -> Any:
+        traced = iter(arrays)
+        filled = (next(traced) if isinstance(leaf, jax.Array) else leaf for leaf in leaves)
+        args, kwargs = jax.tree.unflatten(structure, filled)
+        return op(*args, **kwargs)
+
+    def runner(function: Callable[..., Any]) -> Callable[[], Any]:
+        program = jax.jit(function).lower(*arrays).compile()
+        return lambda: jax.block_until_ready(program(*arrays))
+
+    runs = runner(ours), runner(stock)
+    seconds, stock_seconds = np.min([list(map(_turn, runs)) for _ in range(turns)], 0)
+    return float(stock_seconds / seconds)
+
+
 def measure(case: Case, turns: int) -> Timing:
     """Calls both eagerly, so each checks its arguments' values and sizes its result exactly."""
-    op = getattr(ops, case.op)
+    op = case.function
     args, kwargs = made((case.args, case.kwargs))
     arrays, keywords = interop.from_torch((args, kwargs))
     check = case.check
     if next(iter(inspect.signature(op).parameters), None) == "key":
-        arrays, check = (jax.random.key(0), *arrays), same_moments
+        arrays, check = (jax.random.key(0), *arrays), check or same_moments
 
     def ours() -> Any:
         return jax.block_until_ready(op(*arrays, **keywords))
@@ -155,4 +188,7 @@ def measure(case: Case, turns: int) -> Timing:
     _compare(result, theirs(), check)
 
     seconds, pytorch_seconds = np.min([(_turn(ours), _turn(theirs)) for _ in range(turns)], 0)
-    return Timing(seconds, pytorch_seconds, max(first_call - seconds, 0))
+    against_stock = (
+        _against_stock(op, case.stock, (arrays, keywords), turns) if case.stock else None
+    )
+    return Timing(seconds, pytorch_seconds, max(first_call - seconds, 0), against_stock)

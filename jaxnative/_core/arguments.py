@@ -1,8 +1,10 @@
 """Readies a call's arguments for the ``jit`` boundary, which would wrap or reject some of them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxnative._core.value_checks import is_traced
@@ -67,3 +69,21 @@ def is_wide_int(value: Any) -> bool:
         return False
     limits = np.iinfo(jax.dtypes.canonicalize_dtype(np.int64))
     return not limits.min <= value <= limits.max
+
+
+def resolve_aliases(kwargs: dict[str, Any], aliases: Mapping[str, str]) -> dict[str, Any]:
+    """``kwargs`` with each alias replaced by its parameter's name."""
+    resolved = {aliases.get(key, key): value for key, value in kwargs.items()}
+    if len(resolved) < len(kwargs):
+        raise TypeError(f"two of the keywords {sorted(kwargs)} name the same argument")
+    return resolved
+
+
+def check_key(key: Any) -> None:
+    """Catches a call written as in PyTorch, before another argument is blamed for it."""
+    dtype = getattr(key, "dtype", None)
+    if key is None or dtype == np.uint32:
+        return
+    if dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        got = repr(key) if dtype is None else f"an array of {dtype} with shape {key.shape}"
+        raise TypeError(f"key must be a PRNG key, got {got}; a random op takes its key first")

@@ -11,6 +11,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxnative._core.dtypes import compute_dtype, widen
+from jaxnative._core.settings import own_settings
 
 Rule = Callable[..., Array]
 
@@ -24,6 +25,7 @@ def with_derivatives(function: Callable[..., Array], *rules: Rule | None) -> Cal
     """
     differentiable: Any = jax.custom_jvp(function)
 
+    @own_settings()
     def jvp(arguments: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
         result = differentiable(*arguments)
         terms = [

@@ -4,8 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
+from jax import Array
 from jax.export import is_symbolic_dim
 
+from jaxnative._core.dtypes import (
+    Kind,
+    check_kind,
+)
 from jaxnative._core.types import Dims, Tensor
 
 
@@ -34,9 +39,9 @@ def reduction_axes(dims: Dims | None, ndim: int, name: str = "dim") -> tuple[int
 
 
 def int_list(value: Dims, name: str, length: int | None = None) -> tuple[int, ...]:
-    """Returns one int or several as a tuple. With ``length``, a single int is repeated."""
+    """Returns one int or several, symbolic too, as a tuple. With ``length``, one is repeated."""
     items = tuple(value) if isinstance(value, list | tuple) else (value,)
-    if any(type(item) is not int for item in items):
+    if not all(type(item) is int or is_symbolic_dim(item) for item in items):
         raise TypeError(f"{name} must be an int or a sequence of ints, got {value!r}")
     if length is None or len(items) == length:
         return items
@@ -73,6 +78,14 @@ def check_shape(expected: Sequence[int | str], **arrays: Tensor) -> None:
             raise ValueError(f"{name} must have shape ({sizes}), got {shape}")
 
 
-def reaches(size: int, least: int) -> bool:
-    """``size >= least``, for choosing an algorithm. A symbolic size counts as small."""
-    return not is_symbolic_dim(size) and size >= least
+def check_min_ndim(least: int, array: Array, name: str = "input") -> None:
+    """Refuses an array of fewer than ``least`` dimensions."""
+    if array.ndim < least:
+        raise ValueError(f"{name} must have {least} or more dimensions, got shape {array.shape}")
+
+
+def check_square(name: str, x: Array) -> None:
+    """Refuses all but square matrices of floats or complex numbers."""
+    check_kind(Kind.INEXACT, **{name: x})
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ValueError(f"{name} must hold square matrices, got shape {x.shape}")

@@ -5,9 +5,11 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from jax.errors import InconclusiveDimensionOperation
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-BAD_INPUT = (ValueError, TypeError, IndexError)
+BAD_INPUT = (ValueError, TypeError, IndexError, InconclusiveDimensionOperation)
 
 
 def name_error(error: Exception, name: str) -> None:
@@ -36,10 +38,7 @@ def named_errors(name: str) -> Iterator[None]:
 
 
 def entry_point(function: F) -> F:
-    """Names the errors of a public function that is not itself compiled.
-
-    Such a function picks an overload, or does arithmetic in Python doubles, and then calls an op.
-    """
+    """Names the errors of a public function or method that is no op."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -1,35 +1,29 @@
 """Derives an op's out and in-place forms. Both return new arrays."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from jax import Array
 
+from jaxnative._core.compilation import interface_of
 from jaxnative._core.containers import Container, is_structured, refuse_container
 from jaxnative._core.dtypes import can_cast, canonical
-from jaxnative._core.errors import entry_point
-from jaxnative._core.op import keyword_aliases, op
+from jaxnative._core.op import derive
+from jaxnative._core.parameters import Parameter
 from jaxnative._core.trees import Layout
-from jaxnative._core.types import Tree
-
-P = ParamSpec("P")
-R = TypeVar("R")
+from jaxnative._core.types import Role, Tree
 
 
-def out_form(function: Callable[..., R], *outs: str, name: str = "") -> Callable[..., R]:
+def out_form(function: Callable[..., Any], outs: Sequence[str]) -> Callable[..., Any]:
     """Derives ``name_out(out, ...)``, whose result takes the dtype of ``out``.
 
-    The out parameters come first, or second after a ``key``.
-
-    Args:
-        outs: The names of the out parameters, if not ``out``. Each stands for one item of a
-            tuple result, in order; further items are returned as they are.
-        name: The form's name, if not the function's own with ``_out``.
+    The ``outs`` come first, or second after a ``key``. Each stands for one item of a tuple result,
+    in order; further items are returned as they are.
     """
-    outs = outs or ("out",)
-    parameters = list(inspect.signature(function).parameters.values())
-    start = 1 if parameters and parameters[0].name == "key" else 0
+    signature = inspect.signature(function)
+    parameters = list(signature.parameters.values())
+    start = _first_operand(signature)
     stop = start + len(outs)
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters[start:start] = [inspect.Parameter(out, kind, annotation="Tree") for out in outs]
@@ -40,70 +34,48 @@ def out_form(function: Callable[..., R], *outs: str, name: str = "") -> Callable
             if out not in kwargs:
                 raise TypeError(f"missing a required argument: {out!r}")
             targets[out] = kwargs.pop(out)
-        return _write(function(*args[:start], *args[stop:], **kwargs), targets, keep_shape=False)
+        result = function(*args[:start], *args[stop:], **kwargs)
+        if kwargs.get("with_length"):
+            return _write(result[0], targets, keep_shape=False), result[1]
+        return _write(result, targets, keep_shape=False)
 
-    summary = (
-        f"Like ``{function.__name__}``, with the result in the dtype of ``{', '.join(outs)}``."
-    )
-    return _publish(form, function, name or f"{function.__name__}_out", summary, parameters)
+    if interface := interface_of(function):
+        known = {**interface.parameters, **dict.fromkeys(outs, Parameter(Role.TREE))}
+        interface = interface._replace(parameters={p.name: known[p.name] for p in parameters})
+    name = function.__name__
+    doc = f"Like ``{name}``, with the result in the dtype of ``{', '.join(outs)}``."
+    signature = signature.replace(parameters=parameters)
+    return derive(form, function, f"{name}_out", doc, signature, interface)
 
 
-def inplace_form(function: Callable[P, R], *, keep_shape: bool = True) -> Callable[P, R]:
-    """Derives ``name_(input, ...)``, whose result keeps the dtype and shape of ``input``."""
-    parameters = list(inspect.signature(function).parameters.values())
-    position = 1 if parameters[0].name == "key" else 0
-    target = parameters[position].name
+def inplace_form(function: Callable[..., Any], *, keep_shape: bool) -> Callable[..., Any]:
+    """Derives ``name_(input, ...)``, whose result keeps the dtype of ``input``."""
+    signature = inspect.signature(function)
+    position = _first_operand(signature)
+    target = list(signature.parameters)[position]
 
     def form(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
         written = args[position] if len(args) > position else kwargs[target]
         return _write(result, {target: written}, keep_shape=keep_shape)
 
-    summary = f"Like ``{function.__name__}``, and returns the new value of ``{target}``."
-    return _publish(form, function, f"{function.__name__}_", summary, parameters)
+    name = function.__name__
+    doc = f"Like ``{name}``, and returns the new value of ``{target}``."
+    return derive(form, function, f"{name}_", doc, signature, interface_of(function))
 
 
-def alias(function: Callable[P, R], name: str) -> Callable[P, R]:
-    """Derives a second name for an op, which its errors use too."""
-
-    def form(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
-
-    parameters = list(inspect.signature(function).parameters.values())
-    return _publish(form, function, name, f"Another name for ``{function.__name__}``.", parameters)
-
-
-def pass_on_to_forms(function: Callable[..., Any], decorator: Callable[[Any], Any]) -> None:
-    """Has ``decorator`` applied to each form that is derived from ``function``."""
-    vars(function)["_form_decorator"] = decorator
-
-
-def _publish(
-    form: Callable[..., Any],
-    origin: Callable[..., Any],
-    name: str,
-    summary: str,
-    parameters: list[inspect.Parameter],
-) -> Callable[..., Any]:
-    form.__name__ = form.__qualname__ = name
-    form.__module__ = "jaxnative.ops"
-    form.__doc__ = summary
-    vars(form)["__signature__"] = inspect.signature(origin).replace(parameters=parameters)
-    aliases = keyword_aliases(origin)
-    # An entry point must see its arguments before they are traced.
-    published = entry_point(form) if aliases is None else op(aliases=aliases)(form)
-    decorator = getattr(origin, "_form_decorator", None)
-    return decorator(published) if decorator else published
+def _first_operand(signature: inspect.Signature) -> int:
+    return int(next(iter(signature.parameters), None) == "key")
 
 
 def _write(result: Any, targets: dict[str, Tree], *, keep_shape: bool) -> Any:
-    """Casts ``result``, or the leading items of a NamedTuple ``result``, to the targets' dtypes."""
-    if len(targets) == 1:
-        [(name, target)] = targets.items()
-        if not hasattr(result, "_fields") or type(result) is type(target):
-            return _write_tree(name, target, result, keep_shape)
+    """Casts ``result``, or the leading items of a tuple ``result``, to the targets' dtypes."""
+    name, target = next(iter(targets.items()))
+    is_record = hasattr(result, "_fields") and type(result) is not type(target)
+    if not is_record and (len(targets) == 1 or not isinstance(result, tuple)):
+        return _write_tree(name, target, result, keep_shape)
     items = list(result)
-    for index, (name, target) in enumerate(targets.items()):
+    for index, (name, target) in zip(range(len(items)), targets.items(), strict=False):
         items[index] = _write_tree(name, target, items[index], keep_shape)
     return result._make(items) if hasattr(result, "_fields") else tuple(items)
 

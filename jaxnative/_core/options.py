@@ -4,6 +4,17 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
 import jax
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxnative._core.containers import refuse_container
+from jaxnative._core.dtypes import (
+    DType,
+    canonical,
+    kind_of,
+)
+from jaxnative._core.types import Tensor
 
 T = TypeVar("T")
 
@@ -49,3 +60,19 @@ def _find_device(device: Device) -> Device:
         return dict(enumerate(jax.local_devices(backend=platform)))[int(index or 0)]
     except (RuntimeError, KeyError, ValueError):
         raise ValueError(f"device must be one that JAX has, got {device!r}") from None
+
+
+def dtype_or(default: DTypeLike, dtype: DTypeLike | None) -> DType:
+    try:
+        chosen = canonical(default if dtype is None else dtype)
+        kind_of(chosen)
+    except TypeError:
+        raise TypeError(f"dtype must be a JAX dtype of numbers, got {dtype!r}") from None
+    return chosen
+
+
+def dtype_of(name: str, array: Tensor) -> DType:
+    if not isinstance(array, Array | np.ndarray | np.generic | jax.ShapeDtypeStruct):
+        refuse_container(name, array)
+        raise TypeError(f"{name} must be an array, got {array!r}")
+    return canonical(array.dtype)

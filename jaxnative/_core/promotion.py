@@ -2,8 +2,7 @@
 
 import enum
 import functools
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import jax
@@ -22,10 +21,11 @@ from jaxnative._core.dtypes import (
     kind_of,
 )
 from jaxnative._core.errors import F
-from jaxnative._core.invariants import invariants
 from jaxnative._core.op import op
-from jaxnative._core.types import Scalar, Tensor
+from jaxnative._core.parameters import read_parameters
+from jaxnative._core.types import Role, Scalar, Tensor
 from jaxnative._core.value_checks import require
+from jaxnative._xla.invariants import invariants
 
 _NUMBER_DTYPES: dict[Kind, Any] = {
     Kind.BOOL: np.bool_,
@@ -128,7 +128,9 @@ def check_fits(name: str, value: Array, dtype: DType) -> None:
     require(fits, f"{name} is {{value}}, which does not fit {dtype}", value=value)
 
 
-def pointwise(rule: Promotion = Promotion.SAME, accepts: Kind = Kind.ANY) -> Callable[[F], F]:
+def pointwise(
+    rule: Promotion = Promotion.SAME, accepts: Kind = Kind.ANY, *, aten: Sequence[str] = ()
+) -> Callable[[F], F]:
     """Like ``op``, for an elementwise body that wants its arguments promoted.
 
     ``Tensor`` parameters must be of a kind in ``accepts``, and decide the result's dtype. They
@@ -136,22 +138,22 @@ def pointwise(rule: Promotion = Promotion.SAME, accepts: Kind = Kind.ANY) -> Cal
     """
 
     def decorate(body: F) -> F:
-        signature = inspect.signature(body)
+        parameters = read_parameters(body)
 
         @functools.wraps(body)
         def promoted(*args: Any, **kwargs: Any) -> Array:
-            arguments = signature.bind(*args, **kwargs).arguments
-            roles = {name: signature.parameters[name].annotation for name in arguments}
-            tensors = {name: arguments[name] for name in roles if roles[name] == "Tensor"}
+            arguments = dict(zip(parameters, args, strict=False)) | kwargs
+            roles = {name: parameters[name].role for name, x in arguments.items() if x is not None}
+            tensors = {name: arguments[name] for name in roles if roles[name] is Role.TENSOR}
             check_kind(accepts, **tensors)
             arrays, dtype = promote(rule, **tensors)
             arguments.update(zip(tensors, arrays, strict=True))
-            for name in (name for name in roles if roles[name] == "Scalar"):
+            for name in (name for name in roles if roles[name] is Role.SCALAR):
                 scalar = scalar_as(name, arguments[name], compute_dtype(dtype))
                 [arguments[name]] = invariants(broadcast_shape(**tensors), scalar, cheap=True)
             result: Array = body(**arguments)
             return result.astype(dtype) if result.dtype == compute_dtype(dtype) else result
 
-        return cast(F, op(promoted))
+        return cast(F, op(aten=aten)(promoted))
 
     return decorate

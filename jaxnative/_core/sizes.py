@@ -14,6 +14,8 @@ from jax import Array, lax
 
 from jaxnative._core.dtypes import index_dtype
 from jaxnative._core.types import Tree
+from jaxnative._core.value_checks import is_traced
+from jaxnative._xla.host import to_host
 
 
 @jax.tree_util.register_dataclass
@@ -60,10 +62,9 @@ def deliver(result: Tree, length: Array, size: int | None, with_length: bool) ->
 
 
 def _concrete(length: Array) -> int:
-    try:
-        return int(length)
-    except jax.errors.ConcretizationTypeError:
+    if is_traced(length):
         raise ValueError(
             "the result's shape depends on values, so under jit or vmap pass size= to fix it; "
             "with_length=True then tells how many entries are real"
-        ) from None
+        )
+    return int(to_host(length))

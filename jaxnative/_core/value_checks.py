@@ -12,9 +12,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+
+from jaxnative._xla.host import to_host
 
 # A user context is part of jit's cache key, so a function traced without checks is traced again.
 _enabled = jax.make_user_context(default_value=False)
@@ -113,7 +114,7 @@ def settle(verdicts: list[Verdict], name: str) -> None:
     """Raises on a failed verdict, or hands a traced one to the enclosing op or to ``checkify``."""
     for verdict in verdicts:
         if not is_traced(verdict.holds):
-            if not np.asarray(verdict.holds):
+            if not to_host(verdict.holds):
                 raise verdict.error(verdict.message.format(**verdict.values))
         elif (enclosing := _open_verdicts()) is not None:
             enclosing.append(verdict)

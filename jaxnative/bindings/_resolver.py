@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jaxnative import ops
+from jaxnative._aten.table import op_names
 from jaxnative._core.errors import entry_point
 from jaxnative.bindings._adapters import ADAPTERS
 from jaxnative.bindings._options import TensorOptions
@@ -15,7 +16,7 @@ _OP_KEYWORDS = {"self": "input", "generator": "key"}
 
 def build(row: Row) -> Callable[..., Any]:
     """The binding for ``row``. It passes every argument to the op by name."""
-    op = getattr(ops, row.aten_name)
+    op = getattr(ops, op_names()[row.aten_name])
     target = ADAPTERS.get(row.aten_name, op)
     signature = _signature(row, target)
     names = tuple(p.name for p in row.outs + row.inputs)

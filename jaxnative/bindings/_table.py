@@ -1,4 +1,4 @@
-"""Expands the overloads in ``overloads.txt`` into one row for each binding."""
+"""Expands the overloads in ``signatures.txt`` into one row for each binding."""
 
 import functools
 import importlib.resources
@@ -60,7 +60,7 @@ class Row(NamedTuple):
 @functools.cache
 def rows() -> dict[str, Row]:
     """Every binding's row, by its name."""
-    text = (importlib.resources.files("jaxnative.bindings") / "overloads.txt").read_text("utf-8")
+    text = (importlib.resources.files("jaxnative.bindings") / "signatures.txt").read_text("utf-8")
     return {row.name: row for line in _OVERLOAD.findall(text) for row in _expand(*line)}
 
 

@@ -19,9 +19,9 @@ import numpy as np
 from jax import Array
 
 from jaxnative import ops
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import Kind, canonical, check_kind, index_dtype, kind_of
 from jaxnative._core.errors import entry_point
-from jaxnative._core.op import op
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
 
@@ -93,14 +93,14 @@ def _quotient(written: Array, dividend: Array, name: str, divisor: Array) -> Arr
     return ops.div(dividend, divisor, rounding_mode="trunc")
 
 
-@op
+@compiled
 def c_fill_(x: Tensor, c: Scalar, n: Scalar) -> Array:
     """``x[i] = c`` for ``i < n``."""
     written, _ = _operands(n, x=x)
     return _write(x, written, _as_long("c", c))
 
 
-@op
+@compiled
 def c_cadd_(z: Tensor, x: Tensor, y: Tensor, c: Scalar, n: Scalar) -> Array:
     """``z[i] = x[i] + c * y[i]`` for ``i < n``.
 
@@ -112,28 +112,28 @@ def c_cadd_(z: Tensor, x: Tensor, y: Tensor, c: Scalar, n: Scalar) -> Array:
     return _write(z, written, a + _as_long("c", c) * b)
 
 
-@op
+@compiled
 def c_adds_(y: Tensor, x: Tensor, c: Scalar, n: Scalar) -> Array:
     """``y[i] = x[i] + c`` for ``i < n``."""
     written, _, a = _operands(n, y=y, x=x)
     return _write(y, written, a + _as_long("c", c))
 
 
-@op
+@compiled
 def c_cmul_(z: Tensor, x: Tensor, y: Tensor, n: Scalar) -> Array:
     """``z[i] = x[i] * y[i]`` for ``i < n``."""
     written, _, a, b = _operands(n, z=z, x=x, y=y)
     return _write(z, written, a * b)
 
 
-@op
+@compiled
 def c_muls_(y: Tensor, x: Tensor, c: Scalar, n: Scalar) -> Array:
     """``y[i] = x[i] * c`` for ``i < n``."""
     written, _, a = _operands(n, y=y, x=x)
     return _write(y, written, a * _as_long("c", c))
 
 
-@op
+@compiled
 def c_cdiv_(z: Tensor, x: Tensor, y: Tensor, n: Scalar) -> Array:
     """``z[i] = x[i] / y[i]`` for ``i < n``, rounded toward zero.
 
@@ -143,35 +143,35 @@ def c_cdiv_(z: Tensor, x: Tensor, y: Tensor, n: Scalar) -> Array:
     return _write(z, written, _quotient(written, a, "y", b))
 
 
-@op
+@compiled
 def c_divs_(y: Tensor, x: Tensor, c: Scalar, n: Scalar) -> Array:
     """``y[i] = x[i] / c`` for ``i < n``, divided as in ``c_cdiv_``."""
     written, _, a = _operands(n, y=y, x=x)
     return _write(y, written, _quotient(written, a, "c", _as_long("c", c)))
 
 
-@op
+@compiled
 def c_copy_(y: Tensor, x: Tensor, n: Scalar) -> Array:
     """``y[i] = x[i]`` for ``i < n``."""
     written, _, a = _operands(n, y=y, x=x)
     return _write(y, written, a)
 
 
-@op
+@compiled
 def c_neg_(y: Tensor, x: Tensor, n: Scalar) -> Array:
     """``y[i] = -x[i]`` for ``i < n``."""
     written, _, a = _operands(n, y=y, x=x)
     return _write(y, written, -a)
 
 
-@op
+@compiled
 def c_abs_(y: Tensor, x: Tensor, n: Scalar) -> Array:
     """``y[i] = abs(x[i])`` for ``i < n``."""
     written, _, a = _operands(n, y=y, x=x)
     return _write(y, written, jnp.abs(a))
 
 
-@op
+@compiled
 def c_normal_fill_(data: Tensor, size: Scalar, key: Tensor, mean: Scalar, stddev: Scalar) -> Array:
     """Writes ``size`` normal draws, each rounded to the nearest integer. TH wrote only ``mean``.
 

@@ -13,13 +13,13 @@ from jaxnative._core.arguments import admit_static
 from jaxnative._core.containers import is_structured
 from jaxnative._core.dims import wrap_dim, wrap_dims
 from jaxnative._core.errors import BAD_INPUT, name_error
-from jaxnative._core.forms import pass_on_to_forms
+from jaxnative._core.op import pass_on_to_derived
 from jaxnative.tensors._named import NamedTensor, Names
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
-_DIM_PARAMETERS = ("dim", "dim0", "dim1")
+_DIM_PARAMETERS = ("dim", "axis", "dim0", "dim1")
 
 
 class TakesNames(Protocol[P, R]):
@@ -69,7 +69,7 @@ def takes_names(function: Callable[P, R]) -> TakesNames[P, R]:
             name_error(error, call.__name__)
             raise
 
-    pass_on_to_forms(call, takes_names)
+    pass_on_to_derived(call, takes_names)
     return cast(TakesNames[P, R], call)
 
 
@@ -104,6 +104,6 @@ def _name_result(result: Any, names: Names, dims: Mapping[str, Any]) -> NamedTen
         first, second = (wrap_dim(admit_static(key, dims[key]), rank) for key in ("dim0", "dim1"))
         kept[first], kept[second] = second, first
     elif 0 < ndim < rank:
-        reduced = wrap_dims(admit_static("dim", dims["dim"]), rank)
+        reduced = wrap_dims(admit_static("dim", dims.get("dim", dims.get("axis"))), rank)
         kept = [axis for axis in kept if axis not in reduced]
     return NamedTensor._build(array=result, names=tuple(names[axis] for axis in kept))

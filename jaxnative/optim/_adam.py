@@ -12,14 +12,14 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import canonical
 from jaxnative._core.errors import named_errors
-from jaxnative._core.op import op
 from jaxnative._core.promotion import one_element
-from jaxnative._core.types import Scalar, Tensor, Tree
+from jaxnative._core.types import Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import is_traced
-from jaxnative._kernels.adam import Slots, Variant
-from jaxnative.ops._adam_update import check_leaf, prepare, update_leaves
+from jaxnative._kernels.optim.adam import Slots, Variant
+from jaxnative.ops._fused.adam_update import check_leaf, prepare, update_leaves
 from jaxnative.optim._groups import (
     HYPERPARAMETERS,
     LearningRate,
@@ -232,7 +232,7 @@ def _gather(
     return model.map(gather, grads, settings, means, squares, peaks)
 
 
-@op(name="step")
+@compiled(name="step")
 def _step(
     slots: Tree,
     grads: Tree,
@@ -242,7 +242,7 @@ def _step(
     grad_scale: Tensor | None,
     found_inf: Tensor | None,
     membership: tuple[int, ...],
-    variants: tuple[Variant, ...],
+    variants: Static[tuple[Variant, ...]],
 ) -> tuple[list[Slots], Array, Array]:
     skip = None if found_inf is None else one_element("found_inf", found_inf) != 0
     factor = None

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import DEFAULT_FLOAT, DType, real_dtype, widen
 from jaxnative._core.errors import entry_point
-from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
-from jaxnative._core.types import Scalar, Tree
+from jaxnative._core.types import Scalar, Static, Tree
 from jaxnative._core.value_checks import require
-from jaxnative.ops._amp import scale_leaf
-from jaxnative.ops._norms import split_order, vector_norm
+from jaxnative.ops._fused.amp import scale_leaf
+from jaxnative.ops._reductions.norms import split_order, vector_norm
 from jaxnative.optim._state import Parameters
 
 AxisName = Hashable | tuple[Hashable, ...]
@@ -81,14 +81,14 @@ def clip_grad_norm(
     return model.merge(leaves), norm
 
 
-@op(name="clip_grad_norm")
+@compiled(name="clip_grad_norm")
 def _clip(
     grads: Tree,
     max_norm: Scalar,
-    special: float | None,
+    special: Static[float | None],
     order: Scalar | None,
     error_if_nonfinite: bool,
-    axis_name: AxisName | None,
+    axis_name: Static[AxisName | None],
 ) -> tuple[list[Array], Array]:
     dtype = norm_dtype(grads)
 

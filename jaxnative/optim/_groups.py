@@ -14,7 +14,7 @@ from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.errors import named_errors
 from jaxnative._core.types import Scalar
 from jaxnative._core.value_checks import is_traced
-from jaxnative.ops._adam_update import real_number
+from jaxnative.ops._fused.adam_update import real_number
 
 LearningRate: TypeAlias = Scalar | Callable[[Array], Scalar]
 """A number, or a function from the number of earlier calls to one."""

@@ -9,15 +9,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.tree_util import GetAttrKey
 
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import widen
 from jaxnative._core.errors import entry_point, named_errors
-from jaxnative._core.op import op
-from jaxnative._core.types import Scalar, Tensor, Tree
+from jaxnative._core.types import Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import is_traced
-from jaxnative._kernels.elementary import safe_sqrt
-from jaxnative.ops._adam_update import real_number
-from jaxnative.ops._amp import amp_update_scale, nan_unless_finite, scale_leaf
-from jaxnative.ops._arithmetic import mul
+from jaxnative._kernels.math.elementary import safe_sqrt
+from jaxnative._xla.arithmetic import nan_unless_finite
+from jaxnative.ops._fused.adam_update import real_number
+from jaxnative.ops._fused.amp import amp_update_scale, scale_leaf
+from jaxnative.ops._pointwise.arithmetic import mul
 from jaxnative.optim._adam import Adam
 from jaxnative.optim._clipping import AxisName, clip_factor, norm_dtype, sum_over_shards
 from jaxnative.optim._groups import LearningRate
@@ -189,8 +190,10 @@ def _unscaled_squares(grad: Array, factor: Array) -> Scalar:
     )
 
 
-@op(name="unscale")
-def _unscale(grads: Tree, scale: Tensor, axis_name: AxisName | None) -> tuple[list[Array], Array]:
+@compiled(name="unscale")
+def _unscale(
+    grads: Tree, scale: Tensor, axis_name: Static[AxisName | None]
+) -> tuple[list[Array], Array]:
     dtype = norm_dtype(grads)
     probes = [jnp.sum(nan_unless_finite(part)) for grad in grads for part in _real_parts(grad)]
     factor = 1 / scale.astype(dtype)
@@ -198,9 +201,9 @@ def _unscale(grads: Tree, scale: Tensor, axis_name: AxisName | None) -> tuple[li
     return [scale_leaf(grad, factor) for grad in grads], found_inf
 
 
-@op(name="step")
+@compiled(name="step")
 def _measure(
-    grads: Tree, scale: Tensor, max_grad_norm: Scalar | None, axis_name: AxisName | None
+    grads: Tree, scale: Tensor, max_grad_norm: Scalar | None, axis_name: Static[AxisName | None]
 ) -> tuple[Array, Array]:
     """The unscaled norm, and the divisor that both unscales and clips.
 

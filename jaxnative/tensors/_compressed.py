@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxnative._core.compilation import compiled
 from jaxnative._core.errors import entry_point, named_errors
-from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._kernels.coordinates import only, total
-from jaxnative._kernels.extremes import is_nonzero
-from jaxnative._kernels.running import running_count
-from jaxnative._kernels.segments import buckets_of
+from jaxnative._kernels.reduce.extremes import is_nonzero
+from jaxnative._kernels.reduce.running import running_count
+from jaxnative._kernels.reduce.segments import buckets_of
+from jaxnative._kernels.sparse.coordinates import only, total
 from jaxnative.tensors._arrays import as_array
 from jaxnative.tensors._coo import SparseCOO, assemble, from_dense, merged
 from jaxnative.tensors._frozen import register
@@ -68,8 +68,7 @@ class Compressed(SparseTensor):
             return deliver(result, size, fill_value)
 
     @classmethod
-    def _compress(cls, tensor: SparseTensor) -> Self:
-        """Converts any layout, at the same capacity."""
+    def _convert(cls, tensor: SparseTensor) -> Self:
         result: Self = _compress(tensor, cls)
         return result
 
@@ -113,7 +112,7 @@ class SparseCSR(Compressed):
 
         if not isinstance(matrix, BCSR):
             raise TypeError(f"matrix must be a BCSR, got {type(matrix).__name__}")
-        result = cls._compress(SparseCOO.from_bcoo(matrix.to_bcoo()))
+        result = cls._convert(SparseCOO.from_bcoo(matrix.to_bcoo()))
         return deliver(result, None, same_entries=True)
 
     @entry_point
@@ -162,7 +161,7 @@ def _check_matrix(cls: type[Compressed], shape: tuple[int, ...], sparse_dim: int
         )
 
 
-@op
+@compiled
 def _compress(tensor: SparseTensor, cls: type[Compressed]) -> Any:
     _check_matrix(cls, tensor.shape, tensor.sparse_dim)
     if isinstance(tensor, cls):
@@ -175,7 +174,7 @@ def _compress(tensor: SparseTensor, cls: type[Compressed]) -> Any:
     return cls._assemble(pointers, indices, x.values, tensor.shape)
 
 
-@op
+@compiled
 def _from_dense(array: Tensor, dense_dim: int, size: int | None, cls: type[Compressed]) -> Any:
     _check_matrix(cls, array.shape, array.ndim - dense_dim)
     by_line = jnp.swapaxes(array, 0, cls._dim)

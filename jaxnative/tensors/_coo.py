@@ -10,14 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import index_dtype
 from jaxnative._core.errors import entry_point, named_errors
-from jaxnative._core.op import op
 from jaxnative._core.sizes import capacity
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._kernels.coordinates import pick, put, ranks_of, stack, summable, total, unravel
-from jaxnative._kernels.extremes import is_nonzero
-from jaxnative._kernels.grouping import compact
+from jaxnative._kernels.order.grouping import compact
+from jaxnative._kernels.reduce.extremes import is_nonzero
+from jaxnative._kernels.sparse.coordinates import (
+    pick,
+    put,
+    ranks_of,
+    stack,
+    total,
+    unravel,
+)
 from jaxnative.tensors._arrays import as_array
 from jaxnative.tensors._frozen import register
 from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, stored
@@ -113,6 +120,10 @@ class SparseCOO(SparseTensor):
     def _is_distinct(self) -> bool:
         return self.is_coalesced
 
+    @classmethod
+    def _convert(cls, tensor: SparseTensor) -> SparseCOO:
+        return tensor._as_coo()
+
     def _as_coo(self) -> SparseCOO:
         return self
 
@@ -150,24 +161,13 @@ def merged(
     return assemble(indices, values, nnz, (*sizes, *x.values.shape[1:]), True)
 
 
-@op
+@compiled
 def coalesced(tensor: SparseTensor) -> SparseCOO:
     """Coalesces at the same capacity, with zeros for padding."""
     return merged(stored(tensor), range(tensor.sparse_dim))
 
 
-@op
-def to_dense(tensor: SparseTensor) -> Array:
-    x = stored(tensor)
-    values = x.values if tensor._is_distinct else summable(x.values)
-    # The extra dimension gives padding a place to miss, even where no other is sparse.
-    table = jnp.zeros((1, *x.shape), values.dtype)
-    places = table.at[(~real_entries(x)).astype(x.indices.dtype), *x.indices]
-    write = places.set if tensor._is_distinct else places.add
-    return write(values, mode="drop", wrap_negative_indices=False)[0].astype(x.dtype)
-
-
-@op
+@compiled
 def from_dense(array: Tensor, dense_dim: int, size: int | None) -> SparseCOO:
     if not 0 <= dense_dim <= array.ndim:
         raise ValueError(f"dense_dim must be in [0, {array.ndim}], got {dense_dim}")
@@ -184,7 +184,7 @@ def chosen(mask: Array, room: int) -> tuple[Array, Array]:
     return positions, seen[-1] if len(mask) else jnp.zeros((), seen.dtype)
 
 
-@op
+@compiled
 def _in_range(indices: Tensor, values: Tensor, shape: Dims, is_coalesced: bool) -> SparseCOO:
     shape = as_shape("shape", shape)
     sizes = np.array(shape[: indices.shape[1]], index_dtype())[None]
@@ -194,7 +194,7 @@ def _in_range(indices: Tensor, values: Tensor, shape: Dims, is_coalesced: bool) 
     return assemble(pick(indices, kept).T, pick(values, kept), nnz, shape, is_coalesced)
 
 
-@op
+@compiled
 def _padded_out_of_range(tensor: SparseTensor) -> Array:
     x = stored(tensor)
     sizes = np.array(x.shape[: x.sparse_dim], x.indices.dtype)[None]

@@ -10,10 +10,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_shape, int_list
 from jaxnative._core.dtypes import DType, Kind, canonical, check_kind, index_dtype
 from jaxnative._core.errors import entry_point, named_errors
-from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
@@ -163,7 +163,7 @@ def as_sizes(name: str, sizes: Tensor) -> Array:
     return as_array(name, array.astype(np.int64))
 
 
-@op
+@compiled
 def check_sizes(sizes: Tensor, shape: Dims, name: str = "sizes") -> None:
     """Requires ``sizes`` to describe components that lie in a buffer of ``shape``."""
     if not (dims := int_list(shape, "shape")):
@@ -178,7 +178,7 @@ def check_sizes(sizes: Tensor, shape: Dims, name: str = "sizes") -> None:
         require(size <= room, message, component=component, size=size)
 
 
-@op
+@compiled
 def sizes_from_lengths(lengths: Tensor, shape: Dims) -> Array:
     """The sizes of components that fill a buffer of ``shape`` in all but their first dimension."""
     batch, *capacity = int_list(shape, "shape")
@@ -214,7 +214,7 @@ def _known_sizes(tensor: NestedTensor, remedy: str) -> np.ndarray[Any, Any]:
     return np.asarray(np.clip(np.asarray(tensor.sizes), 0, np.array(tensor.capacity, int)))
 
 
-@op
+@compiled
 def real_elements(tensor: NestedTensor) -> Array:
     check_nested(tensor=tensor)
     shape, sizes = tensor.values.shape, tensor.sizes
@@ -232,7 +232,7 @@ def filled(tensor: NestedTensor, padding: Scalar = 0, shape: Sequence[int] | Non
     return values if shape is None else resize(values, shape, fill)
 
 
-@op
+@compiled
 def padded_to(tensor: NestedTensor, padding: Scalar, shape: Dims, name: str) -> Array:
     """Like ``filled``, and requires that nothing is cut off. ``name`` is what gave the shape."""
     check_nested(tensor=tensor)

@@ -11,9 +11,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxnative._core.arguments import admit_static
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import size_list
 from jaxnative._core.dtypes import DEFAULT_FLOAT, DType, Kind, canonical, index_dtype, kind_of
-from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
 from jaxnative._core.value_checks import is_traced
 from jaxnative.tensors._arrays import constant, read_array
@@ -106,6 +106,6 @@ def _stack_on_host(arrays: Sequence[Tensor], room: tuple[int, ...], dtype: DType
     return constant(buffer)
 
 
-@op
+@compiled
 def _stack_traced(arrays: Sequence[Tensor], room: tuple[int, ...], dtype: DType) -> Array:
     return jnp.stack([resize(_castable(x, dtype).astype(dtype), room) for x in arrays])

@@ -10,17 +10,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import DType, canonical
 from jaxnative._core.errors import entry_point
-from jaxnative._core.invariants import invariants
-from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.sizes import capacity
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
-from jaxnative._kernels.coordinates import only
-from jaxnative._kernels.sorting import position_dtype
+from jaxnative._kernels.order.sorting import position_dtype
+from jaxnative._kernels.sparse.coordinates import only, summable
+from jaxnative._xla.invariants import invariants
 from jaxnative.tensors._arrays import as_array
 from jaxnative.tensors._frozen import Frozen
 
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from jaxnative.tensors._coo import SparseCOO
 
 S = TypeVar("S", bound="SparseTensor")
+
+LAYOUTS: dict[str, type[SparseTensor]] = {}
+"""Each layout's class, which adds itself."""
 
 
 class SparseTensor(Frozen):
@@ -88,9 +91,7 @@ class SparseTensor(Frozen):
     @entry_point
     def to_dense(self) -> Array:
         """An array with zeros where nothing is stored. Entries at one index add up."""
-        from jaxnative.tensors._coo import to_dense
-
-        return to_dense(self)
+        return _to_dense(self)
 
     @entry_point
     def to_coo(self, *, size: int | None = None, fill_value: Scalar = 0) -> SparseCOO:
@@ -100,16 +101,23 @@ class SparseTensor(Frozen):
     @entry_point
     def to_csr(self, *, size: int | None = None, fill_value: Scalar = 0) -> SparseCSR:
         """Coalesces into a ``SparseCSR``."""
-        from jaxnative.tensors._compressed import SparseCSR
-
-        return deliver(SparseCSR._compress(self), size, fill_value, same_entries=self._is_distinct)
+        result: SparseCSR = LAYOUTS["sparse_csr"]._convert(self)
+        return deliver(result, size, fill_value, same_entries=self._is_distinct)
 
     @entry_point
     def to_csc(self, *, size: int | None = None, fill_value: Scalar = 0) -> SparseCSC:
         """Coalesces into a ``SparseCSC``."""
-        from jaxnative.tensors._compressed import SparseCSC
+        result: SparseCSC = LAYOUTS["sparse_csc"]._convert(self)
+        return deliver(result, size, fill_value, same_entries=self._is_distinct)
 
-        return deliver(SparseCSC._compress(self), size, fill_value, same_entries=self._is_distinct)
+    def __init_subclass__(cls) -> None:
+        if "layout" in vars(cls):
+            LAYOUTS.setdefault(cls.layout, cls)
+
+    @classmethod
+    @abc.abstractmethod
+    def _convert(cls, tensor: SparseTensor) -> Any:
+        """``tensor`` in this layout, at the same capacity."""
 
     @property
     def _is_distinct(self) -> bool:
@@ -161,7 +169,7 @@ def cleared(tensor: S) -> S:
     return result
 
 
-@op
+@compiled
 def _cleared(tensor: SparseTensor) -> Any:
     if tensor.values.ndim != 1 + tensor.dense_dim:
         raise ValueError(f"values has shape {tensor.values.shape}; map over a batch with vmap")
@@ -177,7 +185,7 @@ def stored(tensor: SparseTensor) -> SparseCOO:
     return cleared(tensor)._as_coo()
 
 
-_to_coo = op(name="to_coo")(stored)
+_to_coo = compiled(name="to_coo")(stored)
 
 
 def deliver(
@@ -207,7 +215,7 @@ def deliver(
     return result
 
 
-@op
+@compiled
 def _resized(tensor: SparseTensor, size: int, fill_value: Scalar) -> Any:
     def fit(array: Array, axis: int) -> Array:
         edges = [(0, 0, 0)] * array.ndim
@@ -220,3 +228,14 @@ def _resized(tensor: SparseTensor, size: int, fill_value: Scalar) -> Any:
     values = only(real, result.values, scalar_as("fill_value", fill_value, tensor.dtype))
     indices = jnp.moveaxis(only(real, jnp.moveaxis(vars(result)[name], -1, 0)), 0, -1)
     return result._replace(values=values, **{name: indices})
+
+
+@compiled
+def _to_dense(tensor: SparseTensor) -> Array:
+    x = stored(tensor)
+    values = x.values if tensor._is_distinct else summable(x.values)
+    # The extra dimension gives padding a place to miss, even where no other is sparse.
+    table = jnp.zeros((1, *x.shape), values.dtype)
+    places = table.at[(~real_entries(x)).astype(x.indices.dtype), *x.indices]
+    write = places.set if tensor._is_distinct else places.add
+    return write(values, mode="drop", wrap_negative_indices=False)[0].astype(x.dtype)

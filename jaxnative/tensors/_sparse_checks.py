@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.arguments import admit_static
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_shape, size_list
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype
-from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Tensor
 from jaxnative._core.value_checks import require
-from jaxnative._kernels.segments import buckets_of
+from jaxnative._kernels.reduce.segments import buckets_of
 from jaxnative.tensors._arrays import as_array
 
 
@@ -39,7 +39,7 @@ def _require_within(name: str, indices: Array, size: int, dim: int) -> None:
     require((indices >= 0) & (indices <= highest), message, IndexError, index=indices)
 
 
-@op
+@compiled
 def check_coo(indices: Tensor, values: Tensor, shape: Dims, is_coalesced: bool) -> None:
     sizes = size_list(shape, "shape")
     check_shape(("sparse_dim", "nnz"), indices=indices)
@@ -57,7 +57,7 @@ def check_coo(indices: Tensor, values: Tensor, shape: Dims, is_coalesced: bool) 
         require(rises, message, entry=jnp.arange(1, nnz))
 
 
-@op
+@compiled
 def check_compressed(
     pointers: Tensor, indices: Tensor, values: Tensor, shape: Dims, dim: int, names: tuple[str, ...]
 ) -> None:

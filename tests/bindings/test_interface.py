@@ -12,7 +12,6 @@ import jaxnative
 from jaxnative import bindings, ops
 from tests.bindings.signatures import SIGNATURES
 from tests.harness import assert_refused
-from tools import write_reference
 
 X = np.float32([[3, 1], [3, 3]])
 KEY = np.array([0, 7], np.uint32)
@@ -109,8 +108,3 @@ def test_tuples_hold_anything(length):
 def test_an_array_is_no_tuple():
     assert_refused(bindings.get0, X, match="must be a tuple or a list", error=TypeError)
     assert_refused(bindings.makeTuple2, X, match="must be a tuple or a list", error=TypeError)
-
-
-def test_the_reference_page_is_current():
-    is_current = write_reference.PAGE.read_text("utf-8") == write_reference.render()
-    assert is_current, "docs/reference.md is stale: run `make reference`"

@@ -179,7 +179,7 @@ def check_eagerly(case):
             np.testing.assert_array_equal(ours, fresh, case.signature.name)
 
 
-def check_under_jit(cases, compiler_options):
+def check_under_jit(cases):
     """One program holds all the calls. An array or number that several take is traced once."""
     traced = {}
 
@@ -199,23 +199,9 @@ def check_under_jit(cases, compiler_options):
         )
 
     calls = list(map(call, cases))
-    program = jax.jit(
-        lambda tracers, key: [each(tracers, key) for each in calls],
-        compiler_options=compiler_options,
-    )
+    program = jax.jit(lambda tracers, key: [each(tracers, key) for each in calls])
     for case, result in zip(cases, program(traced, KEY), strict=True):
         case.check(result, "jit")
-
-
-@pytest.fixture(autouse=True, scope="module")
-def compiler_options(exhaustive):
-    """Each program runs once. The ops' own tests, and ``--exhaustive``, have them optimised."""
-    jax.config.update("jax_disable_most_optimizations", not exhaustive)
-    # These kernels take half as long to compile. A later XLA may not know the option.
-    older_kernels = not exhaustive and jax.__version_info__[:2] == (0, 10)
-    yield {"xla_cpu_use_fusion_emitters": False} if older_kernels else {}
-    jax.config.update("jax_disable_most_optimizations", False)
-    jax.clear_caches()
 
 
 def pytest_generate_tests(metafunc):
@@ -226,13 +212,13 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_every_binding_matches_pytorch(operator, x64, compiler_options):
+def test_every_binding_matches_pytorch(operator, x64):
     signatures = [each for each in OPERATORS[operator] if each.name not in ALWAYS_REFUSED]
     with jax.enable_x64(x64):
         cases = [Case(signature, arguments_for(signature)) for signature in signatures]
         for case in cases:
             check_eagerly(case)
-        check_under_jit(cases, compiler_options)
+        check_under_jit(cases)
 
 
 @pytest.mark.parametrize("name", ALWAYS_REFUSED)

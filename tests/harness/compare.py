@@ -2,7 +2,6 @@
 
 import jax
 import numpy as np
-import pytest
 import torch
 
 from tests.harness.samples import HALVES, jax_dtype
@@ -53,55 +52,77 @@ def _assert_sparse_matches(actual, expected, *, note, **options):
         assert_matches(jax.device_put(array), getattr(expected, part)(), note=note, **options)
 
 
-def assert_matches(actual, expected, *, tolerance=None, exact=None, note=""):
-    """Asserts that the arrays in ``actual`` equal the tensors in ``expected``.
-
-    Args:
-        tolerance: ``(rtol, atol)`` for inexact dtypes, where the default does not apply.
-        exact: Returns the float64 answer. An element that differs from PyTorch's
-            passes only if it is at least as near that answer as PyTorch's is.
-    """
+def _pairs(actual, expected, note):
     if fields := getattr(expected, "__match_args__", None):
         assert getattr(actual, "_fields", None) == fields, note
     arrays, tensors = flatten(actual), flatten(expected)
     assert len(arrays) == len(tensors), note
-    for index, (array, tensor) in enumerate(zip(arrays, tensors, strict=True)):
+    return zip(arrays, tensors, strict=True)
+
+
+def assert_same_kind(actual, expected, *, note="", **_):
+    """Compares structure, dtypes and shapes, but no values. ``actual`` may be abstract."""
+    for array, tensor in _pairs(actual, expected, note):
+        if torch.is_tensor(tensor):
+            assert not array.weak_type, note
+            dtype = jax.dtypes.canonicalize_dtype(jax_dtype(tensor.dtype))
+            assert (array.dtype, array.shape) == (dtype, tuple(tensor.shape)), note
+
+
+def assert_matches(actual, expected, *, tolerance=None, exact=None, signed_zeros=True, note=""):
+    """Asserts that the arrays in ``actual`` equal the tensors in ``expected``.
+
+    Args:
+        tolerance: ``(rtol, atol)`` for inexact dtypes, where the default does not apply.
+        exact: Returns the float64 answer. An element that differs from a finite one of PyTorch's
+            passes if it is at least as near that answer. Where PyTorch's is NaN or infinite, it
+            must be that answer, within the tolerance.
+        signed_zeros: Whether, where both have a real zero, their signs must agree.
+    """
+    for index, (array, tensor) in enumerate(_pairs(actual, expected, note)):
+        options = {"tolerance": tolerance, "signed_zeros": signed_zeros, "note": note}
+        own_exact = exact and (lambda index=index: flatten(exact())[index])
         if not torch.is_tensor(tensor):
             assert array is None if tensor is None else array == tensor, note
-            continue
-        if tensor.layout in _SPARSE_PARTS:
-            _assert_sparse_matches(array, tensor, tolerance=tolerance, note=note)
-            continue
-        if tensor.is_nested:
+        elif tensor.layout in _SPARSE_PARTS:
+            _assert_sparse_matches(array, tensor, **options)
+        elif tensor.is_nested:
             assert array.ndim == tensor.dim(), note
-            parts = exact and (lambda index=index: flatten(exact())[index].unbind())
-            options = {"tolerance": tolerance, "exact": parts, "note": note}
-            assert_matches(array.unbind(), tensor.unbind(), **options)
-            continue
-        assert isinstance(array, jax.Array), note
-        assert not array.weak_type, note
-        assert array.dtype == jax.dtypes.canonicalize_dtype(jax_dtype(tensor.dtype)), note
-        assert array.shape == tuple(tensor.shape), note
-        with np.errstate(over="ignore"):
-            want = _numbers(tensor)
-            want = want.astype(jax.dtypes.canonicalize_dtype(want.dtype))
-        got = np.asarray(array).astype(want.dtype)
-        if tensor.dtype not in TOLERANCES:
-            np.testing.assert_array_equal(got, want, err_msg=note)
-            continue
-        rtol, atol = TOLERANCES[getattr(torch, str(array.dtype))]
-        if tolerance:
-            rtol, atol = tolerance
-        differs = ~np.isclose(got, want, rtol, atol, equal_nan=True)
-        if differs.any() and exact:
-            truth = _numbers(flatten(exact())[index])
-            with np.errstate(invalid="ignore"):
-                nearer = np.abs(got - truth) <= np.nan_to_num(np.abs(want - truth), nan=np.inf)
-            want = np.where(nearer, got, want)
-        np.testing.assert_allclose(got, want, rtol, atol, err_msg=note)
+            parts = own_exact and (lambda whole=own_exact: whole().unbind())
+            assert_matches(array.unbind(), tensor.unbind(), exact=parts, **options)
+        else:
+            assert isinstance(array, jax.Array), note
+            assert_same_kind(array, tensor, note=note)
+            _assert_values_match(array, tensor, exact=own_exact, **options)
 
 
-def assert_refused(function, *args, match="", error=(ValueError, TypeError, IndexError), **kwargs):
-    """Asserts that the call raises an error that starts with the op's name."""
-    with pytest.raises(error, match=rf"(?s)^{function.__qualname__}: .*{match}"):
-        function(*args, **kwargs)
+def _assert_values_match(array, tensor, *, tolerance, exact, signed_zeros, note):
+    with np.errstate(over="ignore"):
+        want = _numbers(tensor)
+        want = want.astype(jax.dtypes.canonicalize_dtype(want.dtype))
+    got = np.asarray(array).astype(want.dtype)
+    if tensor.dtype not in TOLERANCES:
+        np.testing.assert_array_equal(got, want, err_msg=note)
+        return
+    rtol, atol = tolerance or TOLERANCES[getattr(torch, str(array.dtype))]
+
+    def is_close(other):
+        with np.errstate(all="ignore"):
+            close = np.isclose(got, other, rtol, atol, equal_nan=True)
+        if signed_zeros and not np.iscomplexobj(got):
+            close &= (got != 0) | (other != 0) | (np.signbit(got) == np.signbit(other))
+        return close
+
+    passes = is_close(want)
+    if exact and not passes.all():
+        truth = _numbers(exact())
+        with np.errstate(all="ignore"):
+            nearer = (np.abs(got - truth) <= np.abs(want - truth)) & np.isfinite(truth)
+            rounded = truth.astype(array.dtype).astype(want.dtype)
+        passes |= np.where(np.isfinite(want) & (got != want), nearer, is_close(rounded))
+    if not passes.all():
+        place = tuple(np.argwhere(~passes)[0].tolist())
+        raise AssertionError(
+            f"{np.sum(~passes)} of {passes.size} elements differ, at rtol={rtol} and atol={atol}. "
+            f"At {place} the op has {got[place]!r} and PyTorch {want[place]!r}.\n{note}"
+        )

@@ -19,13 +19,26 @@ def jax_dtype(dtype):
     return jnp.dtype(str(dtype).removeprefix("torch."))
 
 
+def needs_x64(dtype):
+    return dtype in (torch.int64, torch.float64, torch.complex128)
+
+
 def x64_for(dtype):
     """Turns x64 on for the dtypes that need it, and off for the others."""
-    return jax.enable_x64(dtype in (torch.int64, torch.float64, torch.complex128))
+    return jax.enable_x64(needs_x64(dtype))
 
 
 def is_inexact(tensor):
     return torch.is_tensor(tensor) and (tensor.is_floating_point() or tensor.is_complex())
+
+
+def for_jax(option):
+    """PyTorch's dtypes, layouts and sizes as an op takes them."""
+    if isinstance(option, torch.dtype):
+        return jax_dtype(option)
+    if isinstance(option, torch.layout | torch.memory_format | torch.device):
+        return str(option).removeprefix("torch.")
+    return tuple(option) if isinstance(option, torch.Size) else option
 
 
 class Call:
@@ -39,15 +52,18 @@ class Call:
     def arrays(self):
         return interop.from_torch(self.tensors)
 
+    def varied(self):
+        """The positions of the tensors that require a gradient, or if none does the inexact."""
+        marked = [i for i, tensor in enumerate(self.tensors) if tensor.requires_grad]
+        return marked or [i for i, tensor in enumerate(self.tensors) if is_inexact(tensor)]
+
     def apply(self, function, tensors):
         """Calls a PyTorch function with ``tensors`` in place of this call's own."""
         return self._apply(function, tensors, lambda leaf: leaf)
 
     def apply_jax(self, function, arrays):
         """Calls an op with ``arrays`` in place of this call's tensors."""
-        return self._apply(
-            function, arrays, lambda x: jax_dtype(x) if isinstance(x, torch.dtype) else x
-        )
+        return self._apply(function, arrays, for_jax)
 
     def _apply(self, function, replacements, convert):
         remaining = iter(replacements)
@@ -56,7 +72,16 @@ class Call:
         return function(*args, **kwargs)
 
     def __repr__(self):
-        return f"Call{self.args} {self.kwargs or ''}"
+        # Every check makes its note in advance, and printing a tensor's elements is slow.
+        def brief(x):
+            if not torch.is_tensor(x):
+                return x
+            is_plain = x.layout == torch.strided and not x.is_nested
+            shown = x.tolist() if is_plain and x.numel() <= 6 else x.shape if is_plain else x.layout
+            return f"{jax_dtype(x.dtype)} {shown}"
+
+        args, kwargs = jax.tree.unflatten(self._treedef, map(brief, self._leaves))
+        return f"Call{args} {kwargs or ''}"
 
 
 class Maker:

@@ -1,22 +1,24 @@
 """Saves a sample call of every op, with the right answer, in a form that needs no torch."""
 
+import functools
 import importlib
 import pickle
-import pkgutil
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import torch
 
-import tests.ops
 from jaxnative import NamedTensor, NestedTensor, SparseCOO, interop, ops
-from tests.harness import Call, jax_dtype
+from tests.harness import KEY, Call, jax_dtype
 from tests.harness.compare import TOLERANCES, flatten
+from tests.harness.opinfo import leading_call
+from tests.harness.refusals import answer
 from tests.harness.table import ROWS
-from tests.newest.replay import Sample
+from tests.newest.replay import Sample, find
 
-KEY = np.array([0, 7], np.uint32)
+TESTS = Path(__file__).parents[1]
 POSITIVE = np.linspace(0.3, 40, 12, dtype=np.float32).reshape(3, 4)
 REPEATS = np.int32([[3, 1], [3, 1], [0, 3]])
 COO = SparseCOO([[2, 0, 2, 2], [1, 3, 1, 0]], POSITIVE[0] / 9, (3, 1000))
@@ -32,11 +34,9 @@ WITHOUT_ORACLE = {
     "standard_gamma_grad": Call(POSITIVE, POSITIVE + 1),
     **dict.fromkeys("cauchy exponential log_normal normal uniform".split(), Call(KEY, POSITIVE)),
     **dict.fromkeys("poisson sample_dirichlet standard_gamma".split(), Call(KEY, POSITIVE)),
-    **dict.fromkeys(["_unique", "_unique2", "unique", "unique_consecutive"], Call(REPEATS, size=8)),
+    **dict.fromkeys(["_unique", "_unique2"], Call(REPEATS, size=8)),
     **dict.fromkeys(["unique_dim", "unique_dim_consecutive"], Call(REPEATS, 0, size=3)),
     "has_compatible_shallow_copy_type": Call(POSITIVE, REPEATS),
-    "matrix_exp": Call(POSITIVE[:, :3] / 40),
-    "trapz": Call(POSITIVE),
     **dict.fromkeys(["_indices_copy", "_values_copy", "native_norm"], Call(COO)),
     **dict.fromkeys(["indices_copy", "values_copy"], Call(SORTED)),
     **dict.fromkeys(["crow_indices_copy", "col_indices_copy"], Call(CSR)),
@@ -81,29 +81,38 @@ def portable(leaf):
 
 
 def from_row(row):
-    call = row.accepted(row.main_dtype)[0]
-    expected = flatten(call.apply(row.oracle, [tensor.clone() for tensor in call.tensors]))
-    args, kwargs, expected = jax.tree.map(portable, (call.args, call.kwargs, expected))
+    """With PyTorch's answer, unless the row has its own way to compare."""
+    row, call = leading_call(row)
+    expected, given = answer(row.oracle, call), {}
+
+    @functools.wraps(row.public)
+    def capture(*args, **kwargs):
+        given.update(args=args, kwargs=kwargs)
+
+    row.traceable(call, expected, row.adapted(capture))(call.arrays())
+    if row.compare:
+        return from_this_jax(row.name, **given)
+    args, kwargs, expected = jax.tree.map(portable, (*given.values(), flatten(expected)))
     tolerance = row.tolerance.get(row.main_dtype, TOLERANCES[torch.float32])
     return Sample(row.name, args, kwargs, expected, tolerance)
 
 
 def from_this_jax(name, args, kwargs):
-    result = jax.device_get(flatten(getattr(ops, name)(*args, **kwargs)))
+    result = jax.device_get(flatten(find(name)(*args, **kwargs)))
     args, kwargs = jax.tree.map(portable, (args, kwargs))
     return Sample(name, args, kwargs, result, (1e-5, 1e-5))
 
 
 def samples():
-    for module in pkgutil.iter_modules(tests.ops.__path__):
-        importlib.import_module(f"tests.ops.{module.name}")
+    for path in sorted(TESTS.rglob("test_*.py")):
+        if "= suite(" in path.read_text("utf-8"):
+            importlib.import_module(".".join(path.relative_to(TESTS.parent).with_suffix("").parts))
     found = {row.name: from_row(row) for row in reversed(ROWS) if row.name not in WITHOUT_ORACLE}
     found |= {
         name: from_this_jax(name, call.args, call.kwargs) for name, call in WITHOUT_ORACLE.items()
     }
-    public = (name for name, value in vars(ops).items() if getattr(value, "__name__", "") == name)
-    covered = {*found, *(name + suffix for name in found for suffix in ("_", "_out"))}
-    missing = sorted(set(public) - covered)
+    covered = {find(name).__name__ + suffix for name in found for suffix in ("", "_", "_out")}
+    missing = sorted(ops._namespace.declared.keys() - covered)
     assert not missing, f"no sample for {missing}"
     others = [from_this_jax(name, call.args, call.kwargs) for name, call in OTHER_KINDS]
     return [tuple(sample) for sample in (*found.values(), *others)]

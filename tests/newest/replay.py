@@ -1,5 +1,6 @@
 """Runs recorded samples and the optimizers, and lowers each for CUDA and TPU. Needs only JAX."""
 
+import functools
 import importlib.resources
 import importlib.util
 import itertools
@@ -14,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import jaxnative
 from jaxnative import bindings, ops, optim
 
 
@@ -23,6 +25,10 @@ class Sample(NamedTuple):
     kwargs: dict
     expected: list
     tolerance: tuple
+
+
+def find(name):
+    return functools.reduce(getattr, name.split("."), jaxnative if "." in name else ops)
 
 
 def run_and_lower(function, *args):
@@ -37,7 +43,7 @@ def check_op(name, args, kwargs, expected, tolerance):
     def call(arrays):
         filled = [leaf if x is None else x for leaf, x in zip(leaves, arrays, strict=True)]
         args, kwargs = jax.tree.unflatten(treedef, filled)
-        return jax.tree.leaves(getattr(ops, name)(*args, **kwargs))
+        return jax.tree.leaves(find(name)(*args, **kwargs))
 
     results = run_and_lower(call, [x if isinstance(x, np.ndarray) else None for x in leaves])
     for result, want in zip(results, jax.tree.leaves(expected), strict=True):

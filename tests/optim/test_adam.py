@@ -15,6 +15,8 @@ from jaxnative import NestedTensor, SparseCOO, interop, optim
 from tests.harness import HALVES, assert_matches, count_compiles, x64_for
 from tests.optim.twins import random_tensors, run_both
 
+pytestmark = pytest.mark.optimised
+
 WITHIN = (0, 1e-5)
 OPTIONS = [
     {},

@@ -1,5 +1,6 @@
 """The optimizers with Optax, Flax, Equinox and Orbax."""
 
+import pickle
 from pathlib import Path
 
 import chex
@@ -138,9 +139,19 @@ def test_orbax_restores_the_state_bit_for_bit(tmp_path):
     chex.assert_trees_all_equal(restored, run, strict=True)
 
 
-def test_a_stored_checkpoint_of_format_1_opens_and_continues():
+def from_orbax():
     with ocp.StandardCheckpointer() as checkpointer:
-        stored = checkpointer.restore(STORED, fresh_run())
+        return checkpointer.restore(STORED, fresh_run())
+
+
+def from_pickle():
+    """The file names its classes by their modules, which therefore cannot move."""
+    return pickle.loads(STORED.with_suffix(".pickle").read_bytes())
+
+
+@pytest.mark.parametrize("restore", [from_orbax, from_pickle])
+def test_a_stored_checkpoint_of_format_1_opens_and_continues(restore):
+    stored = restore()
     assert (stored["state"].count, stored["state"].steps.tolist()) == (4, [2, 3])
     assert (stored["scaler"].get_scale(), stored["scaler"].growth_tracker) == (32768, 2)
     np.testing.assert_array_less(0, stored["state"].max_exp_avg_sq["w"])

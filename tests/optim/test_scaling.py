@@ -12,6 +12,8 @@ from jaxnative import interop, optim
 from tests.harness import assert_matches, assert_refused
 from tests.optim.twins import SHAPES, random_tensors, set_grads
 
+pytestmark = pytest.mark.optimised
+
 FILLED = {name: shape for name, shape in SHAPES.items() if name != "void"} | {"large": (5000,)}
 
 

@@ -14,7 +14,7 @@ from jax.experimental.sparse import BCOO, BCSR
 
 import jaxnative
 from jaxnative import SparseCOO, SparseCSC, SparseCSR, interop, ops
-from jaxnative._kernels.coordinates import entry_order
+from jaxnative._kernels.sparse.coordinates import entry_order
 from tests.harness import ALL_DTYPES, assert_matches, assert_refused, count_compiles, x64_for
 from tests.harness.sparse import coo, scattered, with_junk
 

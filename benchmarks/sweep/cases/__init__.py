@@ -1,0 +1,1 @@
+"""Each module here lists the ``CASES`` of one family."""

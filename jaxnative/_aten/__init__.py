@@ -1,0 +1,1 @@
+"""Which op computes each of ATen's overloads, as data."""

@@ -1,0 +1,133 @@
+"""Puts a function under ``jit``, with its arguments checked and its name in its errors."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, cast, overload
+
+import jax
+from jax import lax
+
+from jaxnative._core.arguments import (
+    READY_TYPES,
+    admit_static,
+    admit_traced,
+    is_wide_int,
+    resolve_aliases,
+)
+from jaxnative._core.errors import BAD_INPUT, F, name_error
+from jaxnative._core.parameters import Parameter, read_parameters
+from jaxnative._core.settings import is_jit_disabled, own_settings
+from jaxnative._core.types import Role
+from jaxnative._core.value_checks import Verdict, collect_verdicts, settle
+from jaxnative._xla.cutting import reaches
+
+_PLAIN_STATIC_TYPES = frozenset({bool, int, str, type(None)})
+# No machine addresses more, and XLA aborts the process once a size overflows.
+_MOST_BYTES = 2**57
+
+
+class Interface(NamedTuple):
+    """How a compiled function takes its arguments."""
+
+    parameters: Mapping[str, Parameter]
+    aliases: Mapping[str, str]
+
+
+@overload
+def compiled(body: F, /) -> F: ...
+@overload
+def compiled(*, name: str) -> Callable[[F], F]: ...
+def compiled(body: F | None = None, /, *, name: str = "") -> F | Callable[[F], F]:
+    """Compiles a private function as ``op`` does a public one. ``name`` is what errors call it."""
+
+    def decorate(body: F) -> F:
+        return compile_with(body, Interface(read_parameters(body), {}), name or body.__name__)
+
+    return decorate if body is None else decorate(body)
+
+
+def interface_of(function: Callable[..., Any]) -> Interface | None:
+    """None if ``function`` must see its arguments before they are traced."""
+    return getattr(function, "_interface", None)
+
+
+def compile_with(body: F, interface: Interface, name: str) -> F:
+    """Lists in static arguments become tuples. Results are never weakly typed."""
+    parameters, aliases = interface
+    names = tuple(parameters)
+    static = {key for key in names if parameters[key].role is Role.STATIC}
+    leading_traced = min(map(names.index, static), default=len(names))
+    ready = {key: _PLAIN_STATIC_TYPES if key in static else READY_TYPES for key in names}
+
+    def bind(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        return signature().bind(*args, **kwargs).arguments
+
+    @functools.wraps(body)
+    def trace(*args: Any, **kwargs: Any) -> tuple[Any, list[Verdict]]:
+        if is_jit_disabled():  # The body would otherwise get Python numbers for arrays.
+            with jax.disable_jit(False):
+                return cast(tuple[Any, list[Verdict]], jitted()(*args, **kwargs))
+        for key, value in bind(args, kwargs).items():
+            parameters[key].check(key, value)
+        with own_settings(), collect_verdicts() as verdicts:
+            return jax.tree.map(_finished, body(*args, **kwargs)), verdicts
+
+    # Both are made at the first call, since making every op's would slow the package's import.
+    signature = functools.cache(lambda: inspect.signature(body))
+    jitted = functools.cache(lambda: jax.jit(trace, static_argnames=tuple(static), inline=True))
+
+    def admit(key: str, value: Any) -> Any:
+        if type(value) in ready.get(key, READY_TYPES):
+            return value
+        return admit_static(key, value) if key in static else admit_traced(key, value)
+
+    @functools.wraps(body)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if len(args) > leading_traced or not READY_TYPES.issuperset(map(type, args)):
+                args = (*map(admit, names, args), *args[len(names) :])
+            if kwargs:
+                kwargs = resolve_aliases(kwargs, aliases) if aliases else kwargs
+                for key, value in kwargs.items():
+                    kwargs[key] = admit(key, value)
+            try:
+                result, verdicts = jitted()(*args, **kwargs)
+            except OverflowError:
+                arguments = bind(args, kwargs)
+                fixed = {key: arguments.pop(key) for key in static & arguments.keys()}
+                result, verdicts = _with_wide_ints(functools.partial(jitted(), **fixed), arguments)
+            if verdicts:
+                settle(verdicts, name)
+        except BAD_INPUT as error:
+            name_error(error, name)
+            raise
+        return result
+
+    vars(call)["_interface"] = interface
+    return cast(F, call)
+
+
+def _with_wide_ints(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Passes ints that overflow as floats, where the result is a float either way."""
+    as_floats = jax.tree.map(lambda x: float(x) if is_wide_int(x) else x, arguments)
+    as_ones = jax.tree.map(lambda x: 1 if is_wide_int(x) else x, arguments)
+    expected = jax.eval_shape(function, **as_ones)[0]
+    try:
+        serves = jax.eval_shape(function, **as_floats)[0] == expected
+    except TypeError:  # The op takes only integers there.
+        serves = False
+    if not serves:
+        for key, value in arguments.items():
+            for wide in filter(is_wide_int, jax.tree.leaves(value)):
+                dtype = jax.dtypes.canonicalize_dtype(int)
+                raise ValueError(f"{key} is {wide}, which does not fit {dtype}") from None
+    return function(**as_floats)
+
+
+def _finished(leaf: Any) -> Any:
+    aval = jax.typeof(leaf)
+    if reaches(math.prod(aval.shape) * aval.dtype.itemsize, _MOST_BYTES):
+        raise ValueError(f"a result of shape {aval.shape} is too large for any memory")
+    return lax.convert_element_type(leaf, aval.dtype) if aval.weak_type else leaf

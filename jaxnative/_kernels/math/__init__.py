@@ -1,0 +1,1 @@
+"""Elementwise arithmetic and elementary functions."""

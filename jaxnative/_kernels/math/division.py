@@ -1,0 +1,79 @@
+"""Float division that is correctly rounded, and the quotients and remainders made from it."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._core.derivatives import with_derivatives
+from jaxnative._kernels.math.float_bits import leading_bits
+from jaxnative._xla.arithmetic import exact_quotient
+from jaxnative._xla.batching import largest_in_batch
+from jaxnative._xla.cutting import reaches
+from jaxnative._xla.platforms import on_cpu
+
+_SMALLEST_QUICK_SIZE = 1 << 14
+_DIGIT_BITS = 10
+
+
+# JAX's own derivative squares the divisor, which overflows sooner.
+divide = with_derivatives(exact_quotient, lambda t, y, a, b: t / b, lambda t, y, a, b: -(t / b) * y)
+
+
+def _long_division(a: Array, b: Array) -> Array:
+    """float32 ``fmod``, for a quotient of three digits, each of whose products is exact."""
+    rest, size = jnp.abs(a), jnp.abs(b)
+    head, inverse = leading_bits(size, 24 - _DIGIT_BITS), 1 / size
+    for place in (2.0 ** (2 * _DIGIT_BITS), 2.0**_DIGIT_BITS, 1.0):
+        digit = jnp.round(rest * inverse * (1 / place)) * place
+        rest = rest - digit * head - digit * (size - head)
+    return jnp.where(jnp.abs(a) < size, a, jnp.copysign(jnp.where(rest < 0, rest + size, rest), a))
+
+
+def _with_fmod(finish: Callable[[Array, Array, Array], Array], a: Array, b: Array) -> Array:
+    """``finish(a, b, fmod(a, b))``. On CPU, XLA's ``fmod`` calls the C library for each element."""
+
+    def plain(a: Array, b: Array) -> Array:
+        return finish(a, b, jnp.fmod(a, b))
+
+    def tuned(a: Array, b: Array) -> Array:
+        size = jnp.abs(b)
+        fits = (jnp.abs(a) < size * 2.0 ** (3 * _DIGIT_BITS)) & (size > 2.0**-90) & (size < 2.0**90)
+        result: Array = lax.cond(
+            largest_in_batch(~fits), plain, lambda a, b: finish(a, b, _long_division(a, b)), a, b
+        )
+        return result
+
+    size = math.prod(jnp.broadcast_shapes(a.shape, b.shape))
+    if a.dtype != jnp.float32 or not reaches(size, _SMALLEST_QUICK_SIZE):
+        return plain(a, b)
+    return on_cpu(tuned, plain, a, b)
+
+
+def _floored_remainder(a: Array, b: Array, rest: Array) -> Array:
+    return jnp.where((rest != 0) & ((b < 0) != (rest < 0)), rest + b, rest)
+
+
+def _remainder(a: Array, b: Array) -> Array:
+    if jnp.issubdtype(a.dtype, jnp.integer):
+        return jnp.remainder(a, b)
+    return _with_fmod(_floored_remainder, a, b)
+
+
+def _floored_quotient(a: Array, b: Array, rest: Array) -> Array:
+    """Python's ``a // b``, which ``floor(a / b)`` misses when the quotient rounds up."""
+    plain = exact_quotient(a, b)
+    quotient = exact_quotient(a - rest, b)
+    quotient = jnp.where((rest != 0) & ((b < 0) != (rest < 0)), quotient - 1, quotient)
+    whole = jnp.floor(quotient)
+    whole = jnp.where(quotient - whole > 0.5, whole + 1, whole)
+    return jnp.where(b == 0, plain, jnp.where(quotient == 0, jnp.copysign(0, plain), whole))
+
+
+floor_divide = with_derivatives(functools.partial(_with_fmod, _floored_quotient), None, None)
+trunc_divide = with_derivatives(lambda a, b: jnp.trunc(exact_quotient(a, b)), None, None)
+remainder = with_derivatives(
+    _remainder, lambda t, y, a, b: t, lambda t, y, a, b: t * -floor_divide(a, b)
+)

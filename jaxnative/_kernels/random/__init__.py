@@ -1,0 +1,1 @@
+"""Random bits, and the variates made from them."""

@@ -1,0 +1,146 @@
+"""Reductions over runs of rows. Segment ``i`` is ``data[offsets[i]:offsets[i + 1]]``.
+
+``data`` has two dimensions, and ``offsets`` is sorted and lies within it.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._core.derivatives import with_derivatives
+from jaxnative._kernels.reduce.extremes import extreme
+from jaxnative._kernels.reduce.running import running_count
+
+_BLOCK_BITS = 4
+_BLOCK = 1 << _BLOCK_BITS
+
+
+class _Monoid(NamedTuple):
+    identity: float
+    combine: Callable[[Array, Array], Array]
+    reduce: Callable[[Array, tuple[int, ...]], Array]
+    scatter: Callable[..., Array]
+
+
+_SUM = _Monoid(0, jnp.add, jnp.sum, jax.ops.segment_sum)
+_MONOIDS = {
+    "sum": _SUM,
+    "mean": _SUM,
+    "prod": _Monoid(1, jnp.multiply, jnp.prod, jax.ops.segment_prod),
+    "max": _Monoid(
+        -math.inf, jnp.maximum, functools.partial(extreme, largest=True), jax.ops.segment_max
+    ),
+    "min": _Monoid(
+        math.inf, jnp.minimum, functools.partial(extreme, largest=False), jax.ops.segment_min
+    ),
+}
+
+
+def identity(reduce: str) -> float:
+    """The initial value that changes nothing."""
+    return _MONOIDS[reduce].identity
+
+
+def buckets_of(offsets: Array, rows: int) -> Array:
+    """For each row, 1 more than its segment. The first and last buckets hold the rows of none."""
+    starts = jnp.zeros(rows, offsets.dtype).at[offsets].add(1, mode="drop")
+    return running_count(starts, len(offsets), offsets.dtype)
+
+
+def _scattered(monoid: _Monoid, data: Array, offsets: Array) -> Array:
+    buckets = buckets_of(offsets, len(data))
+    return monoid.scatter(data, buckets, len(offsets) + 1, indices_are_sorted=True)[1:-1]
+
+
+def _blockwise(monoid: _Monoid, data: Array, offsets: Array) -> Array:
+    """Reduces whole blocks of rows densely, and each segment's two ragged ends under a mask.
+
+    A scatter takes one row at a time, which is slow and lets rounding errors pile up.
+    """
+    rows, width = data.shape
+    if rows < _BLOCK * len(offsets):
+        return _scattered(monoid, data, offsets)
+
+    count = -(-rows // _BLOCK)
+    blocks = jnp.pad(data, ((0, count * _BLOCK - rows), (0, 0))).reshape(count, _BLOCK, width)
+
+    def ragged(start: Array, stop: Array) -> Array:
+        """Reduces runs that each lie within one block."""
+        index, skipped = start >> _BLOCK_BITS, start & (_BLOCK - 1)
+        window = blocks.at[index].get(mode="clip", wrap_negative_indices=False)
+        row = lax.broadcasted_iota(start.dtype, window.shape, 1) - skipped[:, None, None]
+        inside = (row >= 0) & (row < (stop - start)[:, None, None])
+        return monoid.reduce(jnp.where(inside, window, monoid.identity), (1,))
+
+    start, stop = offsets[:-1], offsets[1:]
+    first = -(-start >> _BLOCK_BITS)
+    last = jnp.maximum(stop >> _BLOCK_BITS, first)
+    head, tail = ragged(start, jnp.minimum(first * _BLOCK, stop)), ragged(last * _BLOCK, stop)
+    # Every second run is a block that straddles two segments, or is empty.
+    runs = jnp.stack([first, last], axis=1).ravel()
+    middle = _blockwise(monoid, monoid.reduce(blocks, (1,)), runs)[::2]
+    return monoid.combine(monoid.combine(head, middle), tail)
+
+
+def _reduce(monoid: _Monoid, data: Array, offsets: Array) -> Array:
+    return _blockwise(monoid, data, offsets) if len(offsets) > 1 else data[:0]
+
+
+def spread(values: Array, offsets: Array, rows: int) -> Array:
+    """Gives each row its segment's value, and 0 to a row outside all segments."""
+    by_bucket = jnp.pad(values, ((1, 1), (0, 0))).at[buckets_of(offsets, rows)]
+    return by_bucket.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _divisor(offsets: Array, dtype: jnp.dtype) -> Array:
+    return jnp.maximum(jnp.diff(offsets), 1).astype(dtype)[:, None]
+
+
+def reduce_segments(reduce: str, data: Array, offsets: Array, initial: Array) -> Array:
+    """Reduces each segment, with ``initial`` joined to it."""
+    monoid = _MONOIDS[reduce]
+
+    def value(data: Array, offsets: Array, initial: Array) -> Array:
+        result = monoid.combine(initial, _reduce(monoid, data, offsets))
+        return result / _divisor(offsets, data.dtype) if reduce == "mean" else result
+
+    def rule(tangent: Array, result: Array, data: Array, offsets: Array, initial: Array) -> Array:
+        # The transpose of a scatter is a single gather.
+        return _scattered(_SUM, tangent * slopes(reduce, result, data, offsets, initial), offsets)
+
+    return with_derivatives(value, rule, None, None)(data, offsets, initial)
+
+
+def slopes(reduce: str, result: Array, data: Array, offsets: Array, initial: Array) -> Array:
+    """The derivative of each element's segment by that element, and 0 outside all segments."""
+
+    def per_row(values: Array) -> Array:
+        return spread(values, offsets, len(data))
+
+    def total(values: Array) -> Array:
+        return per_row(_scattered(_SUM, values.astype(data.dtype), offsets))
+
+    row = jnp.arange(len(data), dtype=offsets.dtype)[:, None]
+    inside = (row >= offsets[0]) & (row < offsets[-1])
+    if reduce == "sum":
+        return inside.astype(data.dtype)
+    if reduce == "mean":
+        return per_row(1 / _divisor(offsets, data.dtype))
+    zero, nan = data == 0, jnp.isnan(data)
+    if reduce != "prod":
+        tied = inside & ((data == per_row(result)) | nan)
+        return jnp.where(tied, 1 / total(tied), 0)
+    # A zero or a NaN cannot be divided back out, so it takes the product of the others.
+    plain = jnp.where(zero | nan, 1, data)
+    others = per_row(reduce_segments(reduce, plain, offsets, initial))
+    # A lone other zero stays in as a factor, for the sake of second derivatives.
+    zeros = jnp.where(zero, data, 0)
+    count = total(zero) - zero.astype(data.dtype)
+    others *= jnp.where(count == 0, 1, jnp.where(count == 1, total(zeros) - zeros, 0))
+    others = jnp.where(total(nan) > nan.astype(data.dtype), jnp.nan, others)
+    return jnp.where(inside, jnp.where(zero | nan, others, per_row(result) / plain), 0)

@@ -1,0 +1,1 @@
+"""Algorithms on the entries of sparse tensors."""

@@ -1,0 +1,1 @@
+"""``torch.nn.init``, with a key first where a function is random."""

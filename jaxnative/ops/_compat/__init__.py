@@ -1,0 +1,1 @@
+"""ATen's internal and test operators."""

@@ -1,0 +1,1 @@
+"""Ops that work on a whole pytree in one program."""

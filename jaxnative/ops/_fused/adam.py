@@ -1,0 +1,153 @@
+"""ATen's fused Adam and AdamW, over pytrees."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnative._core.compilation import compiled
+from jaxnative._core.dtypes import canonical, widen
+from jaxnative._core.op import op
+from jaxnative._core.promotion import one_element
+from jaxnative._core.trees import Layout
+from jaxnative._core.types import Scalar, Static, Tensor, Tree
+from jaxnative._kernels.math.division import divide
+from jaxnative._kernels.optim.adam import Slots, Variant
+from jaxnative.ops._fused.adam_update import check_leaf, prepare, update_leaves
+
+
+class FusedAdam(NamedTuple):
+    params: Tree
+    grads: Tree
+    exp_avgs: Tree
+    exp_avg_sqs: Tree
+    max_exp_avg_sqs: Tree
+
+
+@op(jit=False)
+def fused_adam(
+    input: Tree,
+    grads: Tree,
+    exp_avgs: Tree,
+    exp_avg_sqs: Tree,
+    max_exp_avg_sqs: Tree,
+    state_steps: Tree,
+    *,
+    lr: Scalar,
+    beta1: Scalar,
+    beta2: Scalar,
+    weight_decay: Scalar,
+    eps: Scalar,
+    amsgrad: bool,
+    maximize: bool,
+    grad_scale: Tensor | None = None,
+    found_inf: Tensor | None = None,
+) -> FusedAdam:
+    """One Adam step over matching pytrees. ``optim.Adam`` keeps the state for you.
+
+    Args:
+        max_exp_avg_sqs: Must be empty without ``amsgrad``.
+        state_steps: Each leaf's step count, this step included, as a tree or as one 1-D array.
+        grad_scale: Divides the gradients, which are returned so divided.
+        found_inf: If exactly 1, everything is returned unchanged.
+    """
+    rates, variant = prepare(
+        lr=lr,
+        beta1=beta1,
+        beta2=beta2,
+        eps=eps,
+        weight_decay=weight_decay,
+        decoupled=False,
+        maximize=maximize,
+    )
+    trees = FusedAdam(input, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs)
+    return _fused(trees, state_steps, rates, variant, amsgrad, grad_scale, found_inf)
+
+
+@op(jit=False)
+def fused_adamw(
+    input: Tree,
+    grads: Tree,
+    exp_avgs: Tree,
+    exp_avg_sqs: Tree,
+    max_exp_avg_sqs: Tree,
+    state_steps: Tree,
+    *,
+    lr: Scalar,
+    beta1: Scalar,
+    beta2: Scalar,
+    weight_decay: Scalar,
+    eps: Scalar,
+    amsgrad: bool,
+    maximize: bool,
+    grad_scale: Tensor | None = None,
+    found_inf: Tensor | None = None,
+) -> FusedAdam:
+    """Like ``fused_adam``, but weight decay shrinks the parameters directly."""
+    rates, variant = prepare(
+        lr=lr,
+        beta1=beta1,
+        beta2=beta2,
+        eps=eps,
+        weight_decay=weight_decay,
+        decoupled=True,
+        maximize=maximize,
+    )
+    trees = FusedAdam(input, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs)
+    return _fused(trees, state_steps, rates, variant, amsgrad, grad_scale, found_inf)
+
+
+@compiled(name="fused_adam")
+def _fused(
+    trees: Tree,
+    state_steps: Tree,
+    rates: Tree,
+    variant: Static[Variant],
+    amsgrad: bool,
+    grad_scale: Tensor | None,
+    found_inf: Tensor | None,
+) -> FusedAdam:
+    layout = Layout("input", trees.params)
+    if not amsgrad and (count := len(jax.tree.leaves(trees.max_exp_avg_sqs))):
+        raise ValueError(f"max_exp_avg_sqs must be empty without amsgrad, got {count} leaves")
+    grads, means, squares = (
+        layout.match(name, getattr(trees, name)) for name in trees._fields[1:4]
+    )
+    peaks = (
+        layout.match("max_exp_avg_sqs", trees.max_exp_avg_sqs) if amsgrad else [None] * len(grads)
+    )
+
+    def gather(param: Array, grad: Array, mean: Array, square: Array, peak: Array | None) -> Slots:
+        check_leaf(param, grads=grad, exp_avgs=mean, exp_avg_sqs=square, max_exp_avg_sqs=peak)
+        return Slots(param, mean, square, peak)
+
+    slots = layout.map(gather, grads, means, squares, peaks)
+    skip = None if found_inf is None else one_element("found_inf", found_inf) == 1
+    scale = (
+        None
+        if grad_scale is None
+        else one_element("grad_scale", grad_scale).astype(canonical(float))
+    )
+    factor = None if scale is None else 1 / scale
+    slots = update_leaves(
+        slots, grads, _step_vector(layout, state_steps), rates, variant, factor, skip
+    )
+    if scale is not None:
+        divisor = scale if skip is None else jnp.where(skip, 1, scale)
+        grads = [divide(widen(g), divisor.astype(widen(g).dtype)).astype(g.dtype) for g in grads]
+    params, means, squares, peaks = ([leaf[i] for leaf in slots] for i in range(4))
+    result = FusedAdam(*map(layout.build, (params, grads, means, squares, peaks)))
+    return result if amsgrad else result._replace(max_exp_avg_sqs=trees.max_exp_avg_sqs)
+
+
+def _step_vector(layout: Layout, state_steps: Tree) -> Array:
+    if isinstance(state_steps, Array) and state_steps.shape == (len(layout.leaves),):
+        return state_steps
+    steps = layout.map(
+        lambda _, step: one_element("state_steps", step).astype(canonical(float)),
+        layout.match("state_steps", state_steps),
+    )
+    return jnp.array(steps)

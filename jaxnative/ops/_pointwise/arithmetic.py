@@ -1,0 +1,167 @@
+"""Sums, products and quotients of broadcast operands."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._core.derivatives import with_derivatives
+from jaxnative._core.dtypes import DType, Kind, check_kind, check_same_dtype, compute_dtype, kind_of
+from jaxnative._core.op import alias, needs_arrays, op
+from jaxnative._core.promotion import Promotion, pointwise, promote, scalar_as
+from jaxnative._core.types import Scalar, Tensor
+from jaxnative._core.value_checks import require
+from jaxnative._kernels.math import division, elementary
+from jaxnative._xla.invariants import invariants
+
+
+@pointwise(accepts=Kind.NUMERIC)
+def abs(input: Tensor) -> Array:
+    """The magnitude of each element, which is real for complex input. The gradient at 0 is 0."""
+    return elementary.absolute(input)
+
+
+@pointwise(accepts=Kind.NUMERIC)
+def neg(input: Tensor) -> Array:
+    """``-input``."""
+    return -input
+
+
+@pointwise(accepts=Kind.NUMERIC)
+def positive(input: Tensor) -> Array:
+    """``+input``."""
+    return input
+
+
+@pointwise()
+def zero(input: Tensor) -> Array:
+    """Zeros of the shape and dtype of ``input``."""
+    return jnp.zeros_like(input)
+
+
+def _times_alpha(other: Array, alpha: Scalar, dtype: DType) -> Array:
+    if isinstance(alpha, int):  # The default, since an argument arrives traced.
+        return other
+    if kind_of(dtype) < Kind.FLOAT:
+        check_kind(Kind.INTEGER | kind_of(dtype), alpha=alpha)
+    else:
+        check_kind(Kind.REAL | kind_of(dtype), alpha=alpha)
+    [factor] = invariants(other.shape, scalar_as("alpha", alpha, compute_dtype(dtype)), cheap=True)
+    return factor * other
+
+
+@op
+def add(input: Tensor, other: Tensor, *, alpha: Scalar = 1) -> Array:
+    """``input + alpha * other``."""
+    (a, b), dtype = promote(input=input, other=other)
+    return (a + _times_alpha(b, alpha, dtype)).astype(dtype)
+
+
+@op
+def sub(input: Tensor, other: Tensor, *, alpha: Scalar = 1) -> Array:
+    """``input - alpha * other``.
+
+    >>> ops.sub(jnp.array([1, 2]), 0.25, alpha=2)
+    Array([0.5, 1.5], dtype=float32)
+    """
+    check_kind(Kind.NUMERIC, input=input, other=other)
+    (a, b), dtype = promote(input=input, other=other)
+    return (a - _times_alpha(b, alpha, dtype)).astype(dtype)
+
+
+@op
+def mul(input: Tensor, other: Tensor) -> Array:
+    """``input * other``. A scalar factor may lie outside the range of a half-precision array."""
+    (a, b), dtype = promote(wide_scalars=True, input=input, other=other)
+    return (a * b).astype(dtype)
+
+
+def _require_divisor(a: Array, b: Array) -> None:
+    if a.size:
+        require(b != 0, "other must not be 0 in an integer division")
+
+
+@op
+def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Array:
+    """``input / other``, in floating point, or rounded by ``"trunc"`` or ``"floor"``.
+
+    An integer division by zero raises in an eager call, and gives 0 under a transform.
+
+    >>> ops.div(jnp.array([-7, 7]), 2, rounding_mode="trunc")
+    Array([-3,  3], dtype=int32)
+    """
+    if rounding_mode is None:
+        (a, b), dtype = promote(Promotion.TO_FLOAT, wide_scalars=True, input=input, other=other)
+        return division.divide(a, b).astype(dtype)
+    if rounding_mode not in ("trunc", "floor"):
+        raise ValueError(f"rounding_mode must be None, 'trunc' or 'floor', got {rounding_mode!r}")
+    (a, b), dtype = promote(wide_scalars=True, input=input, other=other)
+    check_kind(Kind.REAL, **{"input or other": dtype})
+    if kind_of(dtype) == Kind.FLOAT:
+        divide = division.trunc_divide if rounding_mode == "trunc" else division.floor_divide
+        return divide(a, b).astype(dtype)
+    _require_divisor(a, b)
+    quotient = lax.div(*jnp.broadcast_arrays(a, b)) if rounding_mode == "trunc" else a // b
+    return jnp.where(b == 0, 0, quotient)
+
+
+@needs_arrays()
+@pointwise(accepts=Kind.ORDERED)
+def remainder(input: Tensor, other: Tensor) -> Array:
+    """Python's ``input % other``, which has the sign of ``other``.
+
+    An integer division by zero raises in an eager call, and gives 0 under a transform.
+
+    >>> ops.remainder(jnp.array([-3, 3]), 2)
+    Array([1, 1], dtype=int32)
+    """
+    check_kind(Kind.REAL, **{"input or other": input})
+    if kind_of(input.dtype) == Kind.INTEGER:
+        _require_divisor(input, other)
+    return division.remainder(input, other)
+
+
+@pointwise()
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Array:
+    """``input + value * tensor1 * tensor2``."""
+    check_kind(Kind.NUMERIC, **{"input, tensor1 or tensor2": input})
+    return input + value * tensor1 * tensor2
+
+
+@op
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Array:
+    """``input + value * tensor1 / tensor2``. As in PyTorch, one of the last two must be a float."""
+    check_kind(
+        Kind.INEXACT, **{"tensor1 or tensor2": max(tensor1.dtype, tensor2.dtype, key=kind_of)}
+    )
+    (a, b, c), dtype = promote(input=input, tensor1=tensor1, tensor2=tensor2)
+    [factor] = invariants(b.shape, scalar_as("value", value, a.dtype), cheap=True)
+    return (a + division.divide(factor * b, c)).astype(dtype)
+
+
+def _interpolate(start: Array, end: Array, weight: Array) -> Array:
+    # Starting from the nearer end makes weights 0 and 1 exact.
+    near_start = jnp.abs(weight) < 0.5
+    base = jnp.where(near_start, start, end)
+    return base + jnp.where(near_start, weight, weight - 1) * (end - start)
+
+
+_lerp = with_derivatives(
+    _interpolate,
+    lambda t, y, start, end, weight: t * (1 - weight),
+    lambda t, y, start, end, weight: t * weight,
+    lambda t, y, start, end, weight: t * (end - start),
+)
+
+
+@op
+def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Array:
+    """``input + weight * (end - input)``. All arrays but a 0-dim weight share one dtype."""
+    check_kind(Kind.INEXACT, input=input)
+    check_same_dtype(input=input, end=end, weight=weight if weight.ndim else input)
+    check_kind(Kind.ORDERED | kind_of(input.dtype), weight=weight)
+    operands, _ = promote(wide_scalars=True, input=input, end=end, weight=weight)
+    return _lerp(*operands).astype(input.dtype)
+
+
+subtract = alias(sub, "subtract")

@@ -1,0 +1,1 @@
+"""Samplers. Each takes a key first."""

@@ -1,0 +1,235 @@
+"""Norms."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxnative._core.arguments import admit_static
+from jaxnative._core.compilation import compiled
+from jaxnative._core.dims import int_list, wrap_dim, wrap_dims
+from jaxnative._core.dtypes import (
+    Kind,
+    canonical,
+    check_kind,
+    check_not_half,
+    kind_of,
+    real_dtype,
+    widen,
+)
+from jaxnative._core.op import op
+from jaxnative._core.promotion import promote, promote_types, result_type, scalar_as
+from jaxnative._core.reduction import Axes, count, reduce
+from jaxnative._core.types import Dims, Scalar, Static, Tensor
+from jaxnative._core.value_checks import is_traced, require
+from jaxnative._kernels.reduce.norms import SPECIAL_ORDERS, general_norm, special_norm
+from jaxnative.ops._dimension_names import takes_names
+
+
+def split_order(name: str, order: Scalar) -> tuple[float | None, Scalar | None]:
+    """Returns ``(order, None)`` if it compiles a program of its own, and else ``(None, order)``."""
+    if is_traced(order):
+        return None, order
+    order = admit_static(name, order)
+    if not isinstance(order, int | float):
+        raise TypeError(f"{name} must be a real number, got {order!r}")
+    return (float(order), None) if order in SPECIAL_ORDERS else (None, order)
+
+
+@takes_names
+@op(jit=False)
+def norm(
+    input: Tensor,
+    p: Scalar | str | None = "fro",
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The vector norm of order ``p`` over ``dim``. The gradient at 0 is 0.
+
+    ``p`` may also be ``"fro"``, which is 2 over one, two or all dimensions, or ``"nuc"``.
+
+    >>> ops.norm(jnp.array([300.0, 400.0], jnp.float16))
+    Array(500., dtype=float16)
+    """
+    if not isinstance(p, str):
+        return vector_norm(input, *split_order("p", 2 if p is None else p), dim, keepdim, dtype)
+    if p not in ("fro", "nuc"):
+        raise ValueError(f"p must be a number, 'fro' or 'nuc', got {p!r}")
+    return _matrix_norm(input, p == "nuc", dim, keepdim, dtype)
+
+
+@compiled(name="norm")
+def _matrix_norm(
+    input: Tensor, nuclear: bool, dim: Dims | None, keepdim: bool, dtype: DTypeLike | None
+) -> Array:
+    x = as_norm_dtype(input, dtype)
+    if nuclear:
+        return nuclear_norm(x, tuple(range(x.ndim)) if dim is None else dim, keepdim)
+    return frobenius_norm(x, () if dim is None else dim, keepdim)
+
+
+@compiled(name="norm")
+def vector_norm(
+    input: Tensor,
+    special: Static[float | None],
+    order: Scalar | None,
+    dim: Dims | None,
+    keepdim: bool,
+    dtype: DTypeLike | None,
+) -> Array:
+    """The norm for an order as ``split_order`` gives it."""
+    x = as_norm_dtype(input, dtype)
+
+    def kernel(x: Array, axes: Axes) -> Array:
+        if count(x, axes) == 1:
+            # A lone element's norm is its magnitude, which a power might take out of range.
+            counts = (order if special is None else special) == 0
+            return jnp.where(counts, special_norm(x, 0, axes), special_norm(x, 1, axes))
+        empty = count(x, axes) == 0
+        if special is None:
+            return _traced_order_norm(x, order, axes, empty)
+        if empty and math.isinf(special):
+            raise ValueError(f"order {special} is undefined over no elements, got shape {x.shape}")
+        return special_norm(x, special, axes)
+
+    return reduce(kernel, widen(x), dim, keepdim).astype(real_dtype(x.dtype))
+
+
+def as_norm_dtype(input: Array, dtype: DTypeLike | None) -> Array:
+    check_kind(Kind.INEXACT, input=input)
+    own = result_type(input)
+    target = own if dtype is None else canonical(dtype)
+    if kind_of(target) != kind_of(own) or promote_types(own, target) != target:
+        raise TypeError(f"dtype must be {own} or a wider dtype of its kind, got {target}")
+    return input.astype(target)
+
+
+def _traced_order_norm(x: Array, order: Scalar, axes: tuple[int, ...], empty: bool) -> Array:
+    order = scalar_as("order", order, real_dtype(x.dtype))
+    if empty:
+        defined = (order >= 0) & (order < jnp.inf)
+        require(defined, "order {order} is undefined over no elements", order=order)
+        return special_norm(x, 1, axes)
+    # The general formula has no value at these orders, and only run time can tell them apart.
+    limits = (0, math.inf, -math.inf)
+    branch = sum(jnp.where(order == limit, i, 0) for i, limit in enumerate(limits, start=1))
+    branches = [lambda x: general_norm(x, order, axes)]
+    branches += [functools.partial(special_norm, order=limit, axes=axes) for limit in limits]
+    result: Array = lax.switch(branch, branches, x)
+    return result
+
+
+@op
+def frobenius_norm(input: Tensor, dim: Dims, keepdim: bool = False) -> Array:
+    """The 2-norm over one or two dimensions, or over all for an empty ``dim``."""
+    if len(int_list(dim, "dim")) > 2:
+        raise ValueError(f"dim must name at most 2 dimensions, got {dim}")
+    return vector_norm(input, 2.0, None, dim, keepdim, None)
+
+
+@op
+def nuclear_norm(input: Tensor, dim: Dims | bool = (-2, -1), keepdim: bool = False) -> Array:
+    """The sum of the singular values of the matrices in ``dim``.
+
+    As in PyTorch, a bool in place of ``dim`` is ``keepdim``. A matrix with an infinity gives NaN,
+    and so under a transform does one with a NaN.
+
+    >>> ops.nuclear_norm(jnp.diag(jnp.array([3.0, -4.0])))
+    Array(7., dtype=float32)
+    """
+    if isinstance(dim, bool):
+        return nuclear_norm(input, keepdim=dim)
+    check_kind(Kind.INEXACT, input=input)
+    check_not_half(input=input)
+    if input.ndim < 2:
+        raise ValueError(f"input must have at least 2 dimensions, got shape {input.shape}")
+    axes = wrap_dims(dim, input.ndim)
+    if len(axes) != 2:
+        raise ValueError(f"dim must name 2 dimensions, got {dim}")
+    require(~jnp.isnan(input), "input must not hold NaN")
+    matrices = jnp.moveaxis(input, axes, (-2, -1))
+    finite = jnp.isfinite(matrices)
+    singular = jnp.linalg.svd(jnp.where(finite, matrices, 0), compute_uv=False)
+    result = jnp.where(jnp.all(finite, (-2, -1)), jnp.sum(singular, -1), jnp.nan)
+    return jnp.expand_dims(result, axes) if keepdim else result
+
+
+@op(jit=False)
+def dist(input: Tensor, other: Tensor, p: Scalar = 2) -> Array:
+    """The norm of order ``p`` of ``input - other``. The gradient where they are equal is 0.
+
+    >>> ops.dist(jnp.array([4.0, 5.0]), jnp.ones(1))
+    Array(5., dtype=float32)
+    """
+    return _dist(input, other, *split_order("p", p))
+
+
+@compiled(name="dist")
+def _dist(
+    input: Tensor, other: Tensor, special: Static[float | None], order: Scalar | None
+) -> Array:
+    check_kind(Kind.NUMERIC, input=input, other=other)
+    (a, b), dtype = promote(input=input, other=other)
+    return vector_norm(a - b, special, order, None, False, None).astype(real_dtype(dtype))
+
+
+@op(jit=False)
+def norm_except_dim(v: Tensor, pow: Scalar = 2, dim: int = 0) -> Array:
+    """The norm of each slice along ``dim``, shaped to broadcast. -1 means the whole array."""
+    return _norm_except_dim(v, *split_order("pow", pow), dim)
+
+
+@compiled(name="norm_except_dim")
+def _norm_except_dim(
+    v: Tensor, special: Static[float | None], order: Scalar | None, dim: int
+) -> Array:
+    check_kind(Kind.INEXACT, v=v)
+    if dim == -1:
+        return vector_norm(v, special, order, None, False, None)
+    if v.ndim == 0:
+        raise IndexError(f"dim must be -1 for a 0-dim v, got {dim}")
+    return _slice_norms(v, special, order, dim)
+
+
+def _slice_norms(x: Array, special: float | None, order: Scalar | None, dim: int) -> Array:
+    kept = wrap_dim(dim, x.ndim)
+    # The extra axis gives a vector something to reduce, for no axes would mean all of them.
+    axes = tuple(axis for axis in range(x.ndim + 1) if axis != kept)
+    return vector_norm(x[..., None], special, order, axes, True, None)[..., 0]
+
+
+@op(jit=False)
+def renorm(input: Tensor, p: Scalar, dim: int, maxnorm: Scalar) -> Array:
+    """Scales down each slice along ``dim`` whose norm of order ``p`` exceeds ``maxnorm``.
+
+    >>> ops.renorm(jnp.array([[6.0, 8.0], [0.0, 1.0]]), 2, 0, 5)
+    Array([[3., 4.],
+           [0., 1.]], dtype=float32)
+    """
+    return _renorm(input, *split_order("p", p), dim, maxnorm)
+
+
+@compiled(name="renorm")
+def _renorm(
+    input: Tensor, special: Static[float | None], order: Scalar | None, dim: int, maxnorm: Scalar
+) -> Array:
+    check_kind(Kind.INEXACT, input=input)
+    if input.ndim < 2:
+        raise ValueError(f"input must have at least 2 dimensions, got shape {input.shape}")
+    if special is None:
+        order = jnp.asarray(order)
+        require(order > 0, "p must be positive, got {p}", p=order)
+    elif special <= 0:
+        raise ValueError(f"p must be positive, got {special}")
+    x = widen(input)
+    norms = _slice_norms(x, special, order, dim)
+    limit = scalar_as("maxnorm", maxnorm, norms.dtype)
+    require(limit >= 0, "maxnorm must not be negative, got {maxnorm}", maxnorm=maxnorm)
+    over = norms > limit
+    factor = jnp.where(over, limit, 1) / jnp.where(over, norms + 1e-7, 1)
+    return (x * factor.astype(x.dtype)).astype(input.dtype)

@@ -1,0 +1,152 @@
+"""Ops that reorder and repeat the elements of an array."""
+
+from __future__ import annotations
+
+import functools
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._core.derivatives import replicating
+from jaxnative._core.dims import check_min_ndim, int_list, size_list, wrap_dim, wrap_dims
+from jaxnative._core.op import alias, op
+from jaxnative._core.options import check_storage
+from jaxnative._core.types import Dims, Tensor
+from jaxnative._kernels.order.sorting import positions_like
+from jaxnative._xla.cutting import reaches
+from jaxnative._xla.platforms import on_cpu
+from jaxnative.ops._dimension_names import takes_names
+
+_FEWEST_ROLLED_IN_ONE_PASS = 4096
+
+
+@op(changes_shape=True)
+def t(input: Tensor) -> Array:
+    """Transposes a matrix. An array of fewer dimensions stays as it is."""
+    if input.ndim > 2:
+        raise ValueError(f"input must have at most 2 dimensions, got shape {input.shape}")
+    return jnp.transpose(input)
+
+
+@takes_names
+@op(changes_shape=True)
+def transpose(input: Tensor, dim0: int, dim1: int) -> Array:
+    """Swaps two dimensions.
+
+    >>> ops.transpose(jnp.zeros((2, 3, 4)), 0, -1).shape
+    (4, 3, 2)
+    """
+    first, second = wrap_dim(dim0, input.ndim, "dim0"), wrap_dim(dim1, input.ndim, "dim1")
+    return input if first == second else jnp.swapaxes(input, first, second)
+
+
+@op(changes_shape=True)
+def unsqueeze(input: Tensor, dim: int) -> Array:
+    """Inserts a dimension of size 1, which is the result's ``dim``."""
+    return jnp.expand_dims(input, wrap_dim(dim, input.ndim + 1))
+
+
+@op
+def flip(input: Tensor, dims: Dims) -> Array:
+    """Reverses the order of the elements along each of ``dims``.
+
+    >>> ops.flip(jnp.array([[1, 2], [3, 4]]), [0, 1])
+    Array([[4, 3],
+           [2, 1]], dtype=int32)
+    """
+    axes = wrap_dims(dims, input.ndim, "dims")
+    return lax.rev(input, axes) if input.ndim else input
+
+
+@op
+def fliplr(input: Tensor) -> Array:
+    """Reverses dimension 1."""
+    check_min_ndim(2, input)
+    return lax.rev(input, (1,))
+
+
+@op
+def flipud(input: Tensor) -> Array:
+    """Reverses dimension 0."""
+    check_min_ndim(1, input)
+    return lax.rev(input, (0,))
+
+
+@op
+def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Array:
+    """Shifts elements along ``dims``, wrapping round at the end. No ``dims`` means flattened.
+
+    >>> ops.roll(jnp.array([[1, 2], [3, 4]]), 1)
+    Array([[4, 1],
+           [2, 3]], dtype=int32)
+    """
+    steps, axes = int_list(shifts, "shifts"), () if dims is None else int_list(dims, "dims")
+    if len(steps) != max(len(axes), 1):
+        raise ValueError(
+            f"shifts must have {max(len(axes), 1)} item(s) for dims {dims}, got {shifts}"
+        )
+    if not axes:
+        return _roll_axis(input.ravel(), steps[0], 0).reshape(input.shape)
+    check_min_ndim(1, input)
+    for step, axis in zip(steps, axes, strict=True):
+        input = _roll_axis(input, step, wrap_dim(axis, input.ndim, "dims"))
+    return input
+
+
+def _roll_axis(x: Array, shift: int, axis: int) -> Array:
+    if x.size == 0:
+        return x
+    length = x.shape[axis]
+    shift %= length
+
+    def moved(x: Array, by: int) -> Array:
+        padding = [(by, -by, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
+        return lax.pad(x, jnp.zeros((), x.dtype), padding)
+
+    def in_one_pass(x: Array) -> Array:
+        return jnp.where(positions_like(x) < shift, moved(x, shift - length), moved(x, shift))
+
+    # On CPU, XLA stores the two slices before it joins them along the last axis.
+    plain = functools.partial(jnp.roll, shift=shift, axis=axis)
+    if axis < x.ndim - 1 or not reaches(x.size, _FEWEST_ROLLED_IN_ONE_PASS):
+        return plain(x)
+    return on_cpu(in_one_pass, plain, x)
+
+
+@op
+def rot90(input: Tensor, k: int = 1, dims: Dims = (0, 1)) -> Array:
+    """Turns by ``k`` right angles, from the first of ``dims`` towards the second."""
+    check_min_ndim(2, input)
+    axes = wrap_dims(dims, input.ndim, "dims")
+    if len(axes) != 2:
+        raise ValueError(f"dims must have 2 items, got {dims}")
+    return jnp.rot90(input, k % 4, axes)
+
+
+@op
+def tile(input: Tensor, dims: Dims) -> Array:
+    """Repeats ``input`` the given number of times along each of the last dimensions.
+
+    >>> ops.tile(jnp.array([1, 2]), (2, 2))
+    Array([[1, 2, 1, 2],
+           [1, 2, 1, 2]], dtype=int32)
+    """
+    counts = size_list(dims, "dims")
+    return replicating(lambda x: jnp.tile(x, counts), input)
+
+
+@op(changes_shape=True)
+def resize_as(input: Tensor, the_template: Tensor, *, memory_format: str | None = None) -> Array:
+    """The elements of ``input`` in the template's shape, cut short or followed by zeros.
+
+    >>> ops.resize_as(jnp.array([1, 2, 3]), jnp.zeros((2, 2)))
+    Array([[1, 2],
+           [3, 0]], dtype=int32)
+    """
+    check_storage(memory_format=memory_format)
+    growth = the_template.size - input.size
+    resized = lax.pad(input.ravel(), jnp.zeros((), input.dtype), [(0, growth, 0)])
+    return resized.reshape(the_template.shape)
+
+
+mkldnn_transpose = alias(transpose, "mkldnn_transpose")

@@ -1,0 +1,155 @@
+"""Segment reductions against PyTorch."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxnative import ops
+from tests.harness import (
+    Call,
+    Maker,
+    OpInfo,
+    Row,
+    assert_refused,
+    check_call,
+    check_gradient,
+    suite,
+)
+
+NAN, INF = math.nan, math.inf
+REDUCTIONS = ("sum", "mean", "prod", "max", "min")
+
+
+def ints(*values):
+    return torch.tensor(values, dtype=torch.int32)
+
+
+def segments(make):
+    yield Call(make(5, 2), "sum", lengths=ints(2, 0, 3))
+    yield Call(make(2, 4, 3), "amax", offsets=ints([1, 1, 3], [0, 3, 4]), axis=-2, initial=0.5)
+    yield Call(make(4), "mean", lengths=ints(4), offsets=ints(0, 0, 3), initial=2)
+    yield Call(make(4), "amin", lengths=ints(1, 2), unsafe=True)
+    yield Call(make(0, 2), "prod", lengths=ints(0, 0))
+    yield Call(make(4), "sum", offsets=ints(0))
+    for reduce in REDUCTIONS:
+        yield Call(make.of([2, 0, 3, 0, 0, 3, 3, 3, 1]), reduce, lengths=ints(3, 3, 0, 3))
+    yield Call(make(4), "sum", lengths=ints(1, 2))
+    yield Call(make(4), "sum", lengths=ints(5, -1))
+    yield Call(make(4), "sum", lengths=ints(4).short())
+    yield Call(make(4), "sum", offsets=ints(2, 1, 3))
+    yield Call(make(4), "sum", lengths=ints(4), indices=ints(0, 0, 0, 0))
+    yield Call(make(2, 2), "sum", lengths=ints(2), axis=1)
+    yield Call(make(4), "median", lengths=ints(4))
+    yield Call(make(4), "sum")
+
+
+def gradients(make):
+    data = make.of([[9, 2, 0, 3, 0, 0, 3, 3, 3, 1, NAN, 2, 9]] * 2)
+    offsets = ints([1, 4, 7, 7, 10, 12], [0, 1, 2, 5, 9, 9])
+    for reduce in REDUCTIONS:
+        options = {"offsets": offsets, "axis": 1, "initial": 2.0}
+        output = torch.segment_reduce(data, reduce, **options)
+        yield Call(make(2, 5, low=0.5), output, data, reduce, **options)
+
+
+TestSegments = suite(
+    Row(
+        "segment_reduce",
+        segments,
+        dtypes=(torch.int32, torch.float16, torch.float32),
+        opinfo=OpInfo("_segment_reduce.lengths", "_segment_reduce.offsets"),
+    ),
+    Row(
+        "segment_reduce_backward",
+        gradients,
+        torch.ops.aten._segment_reduce_backward,
+        dtypes=(torch.float32,),
+        differentiable=False,
+    ),
+)
+
+
+@pytest.mark.parametrize("reduce", REDUCTIONS)
+def test_long_segments(reduce):
+    data = Maker(torch.float32)(20_003, 2, low=0.99, high=1.01)
+    offsets = ints(3, 3, 5, 16, 32, 33, 700, 19_990, 20_003, 20_003)
+    # The error of a product grows with the root of its length, in either library.
+    tolerance = (2e-5, 0) if reduce == "prod" else None
+    call = Call(data, reduce, offsets=offsets)
+    check_gradient(ops.segment_reduce, torch.segment_reduce, call, tolerance=tolerance)
+    data[[0, 31, 5000], 1] = NAN
+    data[[4, 650], 0] = INF
+    check_call(ops.segment_reduce, torch.segment_reduce, call, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("call", list(gradients(Maker(torch.float32))), ids=REDUCTIONS)
+def test_backward_is_the_vjp(call):
+    grad, output, data, offsets = call.arrays()
+    reduce, options = call.args[3], call.kwargs | {"offsets": offsets}
+    _, pull_back = jax.vjp(lambda data: ops.segment_reduce(data, reduce, **options), data)
+    backward = ops._segment_reduce_backward(-grad, output, data, reduce, **options)
+    np.testing.assert_allclose(backward, pull_back(-grad)[0], rtol=1e-6)
+
+
+def test_ties_share_a_negative_gradient_too():
+    gradient = jax.grad(lambda x: -ops.segment_reduce(x, "max", lengths=jnp.array([3]))[0])
+    np.testing.assert_array_equal(gradient(jnp.array([2.0, 2, 1])), [-0.5, -0.5, 0])
+
+
+def test_second_derivative_of_a_product_with_zeros():
+    hessian = jax.jit(
+        jax.hessian(lambda x: ops.segment_reduce(x, "prod", lengths=np.array([3]))[0])
+    )
+    for a, b, c in ((2, 3, 5), (0, 3, 5), (0, 0, 5), (0, 0, 0)):
+        wanted = [[0, c, b], [c, 0, a], [b, a, 0]]
+        np.testing.assert_allclose(hessian(jnp.array([a, b, c], jnp.float32)), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "total"), [(jnp.float16, 5000), (jnp.bfloat16, 4992)])
+def test_half_precision_sums_do_not_stall(dtype, total):
+    assert ops.segment_reduce(jnp.ones(5000, dtype), "sum", lengths=jnp.array([5000])) == total
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message", "traced"),
+    [
+        ("lengths", [2, -1, 2], r"lengths must be in \[0, 4\], got -1", [3, 0, 12]),
+        ("lengths", [3, 3, 3], "lengths must sum to 4, got 9", [7, 8, 0]),
+        ("offsets", [-1, 2, 9], r"offsets must be in \[0, 4\], got -1", [3, 12]),
+        ("offsets", [2, 1, 3], "must not decrease, got 2 and then 1", [0, 4]),
+    ],
+)
+def test_bad_bounds(name, values, message, traced):
+    data, bounds = jnp.array([1.0, 2, 4, 8]), {name: jnp.array(values)}
+    assert_refused(ops.segment_reduce, data, "sum", **bounds, match=message)
+    jitted = jax.jit(functools.partial(ops.segment_reduce, reduce="sum"))
+    np.testing.assert_array_equal(jitted(data, **bounds), traced)
+
+
+def test_backward_refuses_a_gradient_of_the_wrong_shape():
+    one, lengths = jnp.ones(1), jnp.array([1])
+    backward = ops.segment_reduce_backward
+    assert_refused(backward, jnp.ones(2), one, one, "sum", lengths=lengths, match="grad must have")
+    assert_refused(backward, one, one, one, "sum", match="lengths or offsets")
+
+
+@pytest.mark.parametrize("count", [1000, 50_000])
+def test_memory_is_linear(count):
+    data, lengths = jax.ShapeDtypeStruct((100_000,), jnp.float32), jnp.zeros(count, jnp.int32)
+    function = jax.jit(lambda x, n: ops.segment_reduce(x, "sum", lengths=n))
+    memory = function.lower(data, lengths).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 6 * 4 * data.size
+
+
+@given(st.lists(st.integers(0, 9001), min_size=5, max_size=5))
+def test_every_element_is_summed_once(bounds):
+    data, offsets = np.arange(9001, dtype=np.float32) % 251, np.sort(bounds)
+    wanted = np.diff(np.cumsum([0, *data])[offsets])
+    np.testing.assert_array_equal(ops.segment_reduce(data, "sum", offsets=offsets), wanted)
