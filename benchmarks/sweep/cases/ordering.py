@@ -31,7 +31,7 @@ CASES = [
     case("searchsorted", _EDGES, VECTOR),
     case("searchsorted", X.then("sorted", lambda x: x.sort().values), normal(1000, 100)),
     case("bucketize", VECTOR, normal(16).then("sorted", torch.msort)),
-    *(case("quantile", X, 0.3, *dim) for dim in _DIMS),
+    *(case("quantile", X, 0.3, *dim) for dim in [(), (0,), (1,)]),
     case("quantile", VECTOR, uniform(0, 1, 100)),
     case("quantile", TALL, 0.3, 1),
     case("nanquantile", X, 0.3, 1),
