@@ -1,6 +1,9 @@
 """PyTorch's native operators as pure, jitted JAX functions, with fused Adam and AdamW."""
 
+import sys as _sys
+
 from jaxnative import bindings, interop, nn, ops, optim
+from jaxnative._core.missing import explain_missing_names as _explain_missing_names
 from jaxnative._core.value_checks import checks
 from jaxnative.tensors import NamedTensor, NestedTensor, SparseCOO, SparseCSC, SparseCSR
 
@@ -18,3 +21,5 @@ __all__ = [
     "optim",
 ]
 __version__ = "0.1.0"
+
+_explain_missing_names(_sys.modules[__name__], nn.functional, nn.init)

@@ -84,7 +84,7 @@ def test_the_manuals_links_lead_somewhere_and_its_code_runs(page, tmp_path, monk
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     monkeypatch.chdir(tmp_path)
-    namespace = {}
+    namespace = {"__name__": page.stem}
     for block in re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         exec(compile(block, page.name, "exec"), namespace)
 

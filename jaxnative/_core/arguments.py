@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnative._core.value_checks import is_traced
+from jaxnative._xla.host import to_host
 
 # Types that cross as they are. Array and tracer classes are private to JAX, and join when seen.
 READY_TYPES: set[type] = {bool, int, float, complex, str, type(None)}
@@ -59,7 +60,7 @@ def admit_static(name: str, value: Any) -> Any:
     if is_traced(value):
         raise TypeError(f"{name} must be known at trace time, got the traced value {value}")
     if isinstance(value, jax.Array | np.ndarray | np.generic):
-        return admit_static(name, value.tolist())
+        return admit_static(name, to_host(value).tolist())
     return value
 
 

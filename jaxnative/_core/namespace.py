@@ -8,6 +8,7 @@ from typing import Any
 
 from jaxnative._aten import table
 from jaxnative._core.forms import inplace_form, out_form
+from jaxnative._core.missing import missing_name
 from jaxnative._core.op import declaration_of
 
 
@@ -42,7 +43,7 @@ class Namespace:
                 return self._members.setdefault(name, self._derive(form))
             if name.startswith("_") and (own := table.op_names().get(name, name)) != name:
                 return self._members.get(own) or self.get(own)
-        raise AttributeError(f"module {self._members['__name__']!r} has no attribute {name!r}")
+        raise missing_name(self._members["__name__"], name)
 
     def listed(self) -> list[str]:
         """The package's ``__dir__``. The out forms would double what an editor offers."""

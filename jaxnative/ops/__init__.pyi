@@ -260,6 +260,16 @@ from jaxnative.ops._shape.views import t_copy as t_copy
 from jaxnative.ops._shape.views import transpose_copy as transpose_copy
 from jaxnative.ops._shape.views import unsafe_view as unsafe_view
 from jaxnative.ops._shape.views import unsqueeze_copy as unsqueeze_copy
+from jaxnative.ops._sparse.conversion import to_dense as to_dense
+from jaxnative.ops._sparse.conversion import to_sparse as to_sparse
+from jaxnative.ops._sparse.parts import _indices_copy as _indices_copy
+from jaxnative.ops._sparse.parts import _values_copy as _values_copy
+from jaxnative.ops._sparse.parts import ccol_indices_copy as ccol_indices_copy
+from jaxnative.ops._sparse.parts import col_indices_copy as col_indices_copy
+from jaxnative.ops._sparse.parts import crow_indices_copy as crow_indices_copy
+from jaxnative.ops._sparse.parts import indices_copy as indices_copy
+from jaxnative.ops._sparse.parts import row_indices_copy as row_indices_copy
+from jaxnative.ops._sparse.parts import values_copy as values_copy
 from jaxnative.ops._sparse.reductions import native_norm as native_norm
 from jaxnative.ops._sparse.reductions import sparse_csr_prod as sparse_csr_prod
 from jaxnative.ops._sparse.reductions import sparse_csr_sum as sparse_csr_sum
@@ -269,17 +279,9 @@ from jaxnative.ops._sparse.softmax import sparse_log_softmax as sparse_log_softm
 from jaxnative.ops._sparse.softmax import sparse_log_softmax_backward_data as sparse_log_softmax_backward_data
 from jaxnative.ops._sparse.softmax import sparse_softmax as sparse_softmax
 from jaxnative.ops._sparse.softmax import sparse_softmax_backward_data as sparse_softmax_backward_data
-from jaxnative.ops._sparse.structure import _indices_copy as _indices_copy
-from jaxnative.ops._sparse.structure import _values_copy as _values_copy
-from jaxnative.ops._sparse.structure import ccol_indices_copy as ccol_indices_copy
-from jaxnative.ops._sparse.structure import col_indices_copy as col_indices_copy
-from jaxnative.ops._sparse.structure import crow_indices_copy as crow_indices_copy
-from jaxnative.ops._sparse.structure import indices_copy as indices_copy
 from jaxnative.ops._sparse.structure import resize_as_sparse as resize_as_sparse
-from jaxnative.ops._sparse.structure import row_indices_copy as row_indices_copy
 from jaxnative.ops._sparse.structure import sparse_broadcast_to_copy as sparse_broadcast_to_copy
 from jaxnative.ops._sparse.structure import spdiags as spdiags
-from jaxnative.ops._sparse.structure import values_copy as values_copy
 from jaxnative.tensors import NamedTensor
 from jaxnative.tensors import SparseCOO
 from jaxnative.tensors import SparseCSC
@@ -287,6 +289,7 @@ from jaxnative.tensors import SparseCSR
 from jaxnative.tensors._nested import NestedTensor
 from jaxnative.tensors._packing import Capacity
 from jaxnative.tensors._sparse import S
+from jaxnative.tensors._sparse import SparseTensor
 from typing import Any
 
 def _foobar_out(out: Tree, input: Tensor, arg1: bool = ..., arg2: bool = ..., *, arg3: bool = ...) -> Array: ...
@@ -589,16 +592,16 @@ def sort_out(values: Tree, indices: Tree, input: Tensor, dim: int = ..., descend
 def sparse_broadcast_to_copy_out(out: Tree, input: SparseCOO, size: Dims) -> SparseCOO: ...
 def sparse_csr_prod_out(out: Tree, input: SparseCSR, dim: Dims, keepdim: bool = ..., *, dtype: DTypeLike | None = ..., size: int | None = ..., fill_value: Scalar = ...) -> Tensor: ...
 def sparse_csr_sum_out(out: Tree, input: SparseCSR, dim: Dims, keepdim: bool = ..., *, dtype: DTypeLike | None = ..., size: int | None = ..., fill_value: Scalar = ...) -> Tensor: ...
-def sparse_log_softmax_backward_data_out(out: Tree, grad_output: SparseCOO, output: SparseCOO, dim: int, input: SparseCOO, *, size: int | None = ..., fill_value: Scalar = ...) -> SparseCOO: ...
+def sparse_log_softmax_backward_data_out(out: Tree, grad_output: SparseTensor, output: S, dim: int, input: SparseTensor, *, size: int | None = ..., fill_value: Scalar = ...) -> S: ...
 @overload
 def sparse_log_softmax_out(out: Tree, input: NamedTensor, *args: Any, **kwargs: Any) -> Any: ...
 @overload
-def sparse_log_softmax_out(out: Tree, input: SparseCOO, dim: int, dtype: DTypeLike | bool | None = ..., *, half_to_float: bool = ..., size: int | None = ..., fill_value: Scalar = ...) -> SparseCOO: ...
-def sparse_softmax_backward_data_out(out: Tree, grad_output: SparseCOO, output: SparseCOO, dim: int, input: SparseCOO, *, size: int | None = ..., fill_value: Scalar = ...) -> SparseCOO: ...
+def sparse_log_softmax_out(out: Tree, input: S, dim: int, dtype: DTypeLike | bool | None = ..., *, half_to_float: bool = ..., size: int | None = ..., fill_value: Scalar = ...) -> S: ...
+def sparse_softmax_backward_data_out(out: Tree, grad_output: SparseTensor, output: S, dim: int, input: SparseTensor, *, size: int | None = ..., fill_value: Scalar = ...) -> S: ...
 @overload
 def sparse_softmax_out(out: Tree, input: NamedTensor, *args: Any, **kwargs: Any) -> Any: ...
 @overload
-def sparse_softmax_out(out: Tree, input: SparseCOO, dim: int, dtype: DTypeLike | bool | None = ..., *, half_to_float: bool = ..., size: int | None = ..., fill_value: Scalar = ...) -> SparseCOO: ...
+def sparse_softmax_out(out: Tree, input: S, dim: int, dtype: DTypeLike | bool | None = ..., *, half_to_float: bool = ..., size: int | None = ..., fill_value: Scalar = ...) -> S: ...
 def sparse_sum_backward_out(out: Tree, grad: Tensor, input: SparseCOO, dim: Dims, *, size: int | None = ..., fill_value: Scalar = ...) -> SparseCOO: ...
 def sparse_sum_out(out: Tree, input: SparseCOO, dim: Dims | None = ..., *, dtype: DTypeLike | None = ..., size: int | None = ..., fill_value: Scalar = ...) -> Tensor: ...
 def spdiags_out(out: Tree, diagonals: Tensor, offsets: Tensor, shape: Dims, layout: str | None = ..., *, size: int | None = ..., fill_value: Scalar = ...) -> Any: ...

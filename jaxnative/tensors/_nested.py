@@ -17,6 +17,7 @@ from jaxnative._core.errors import entry_point, named_errors
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
+from jaxnative._xla.host import to_host
 from jaxnative.tensors._arrays import as_array, constant, read_array
 from jaxnative.tensors._frozen import Frozen, register
 from jaxnative.tensors._packing import Capacity, choose_capacity, corner, pack, resize
@@ -135,7 +136,7 @@ class NestedTensor(Frozen):
         if is_traced(self.values):
             return tuple(self.values[place] for place in places)
         # On the device, each new shape would compile a program.
-        host = np.asarray(self.values)
+        host = to_host(self.values)
         return tuple(constant(np.array(host[place])) for place in places)
 
     def __repr__(self) -> str:
@@ -143,7 +144,7 @@ class NestedTensor(Frozen):
             return f"NestedTensor(values={self.values!r}, sizes={self.sizes!r})"
         sizes = str(self.sizes)
         if not is_traced(self.sizes):
-            rows = [str(row) for row in np.asarray(self.sizes).tolist()]
+            rows = [str(row) for row in to_host(self.sizes).tolist()]
             sizes = f"[{', '.join(rows if len(rows) <= 8 else [*rows[:3], '...', *rows[-3:]])}]"
         return f"NestedTensor(sizes={sizes}, capacity={self.capacity}, dtype={self.dtype})"
 
@@ -211,7 +212,7 @@ def _known_sizes(tensor: NestedTensor, remedy: str) -> np.ndarray[Any, Any]:
     if is_traced(tensor.sizes):
         raise ValueError(f"the result's shape depends on the sizes, so under jit or vmap {remedy}")
     # A transform may have let bad sizes through. They mean here what they meant there.
-    return np.asarray(np.clip(np.asarray(tensor.sizes), 0, np.array(tensor.capacity, int)))
+    return np.asarray(np.clip(to_host(tensor.sizes), 0, np.array(tensor.capacity, int)))
 
 
 @compiled
@@ -236,12 +237,12 @@ def filled(tensor: NestedTensor, padding: Scalar = 0, shape: Sequence[int] | Non
 def padded_to(tensor: NestedTensor, padding: Scalar, shape: Dims, name: str) -> Array:
     """Like ``filled``, and requires that nothing is cut off. ``name`` is what gave the shape."""
     check_nested(tensor=tensor)
-    batch, *capacity = dims = int_list(shape, name)
-    if len(dims) != tensor.ndim or batch < len(tensor):
+    dims = int_list(shape, name)
+    if len(dims) != tensor.ndim or dims[0] < len(tensor):
         raise ValueError(
             f"{name} must have {tensor.ndim} sizes, the first at least {len(tensor)}, got {shape}"
         )
-    for dim, room in enumerate(capacity):
+    for dim, room in enumerate(dims[1:]):
         if room < tensor.capacity[dim]:
             size = tensor.sizes[:, dim]
             fault = f"dimension {dim} of a component has size {{size}}, got {room}"

@@ -16,6 +16,7 @@ from jaxnative._core.dims import size_list
 from jaxnative._core.dtypes import DEFAULT_FLOAT, DType, Kind, canonical, index_dtype, kind_of
 from jaxnative._core.types import Tensor
 from jaxnative._core.value_checks import is_traced
+from jaxnative._xla.host import to_host
 from jaxnative.tensors._arrays import constant, read_array
 
 Capacity: TypeAlias = int | Sequence[int | None] | None
@@ -102,7 +103,7 @@ def _stack_on_host(arrays: Sequence[Tensor], room: tuple[int, ...], dtype: DType
     buffer = np.zeros((len(arrays), *room), dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         for index, array in enumerate(arrays):
-            buffer[corner(index, array.shape)] = _castable(np.asarray(array), dtype)
+            buffer[corner(index, array.shape)] = _castable(to_host(array), dtype)
     return constant(buffer)
 
 

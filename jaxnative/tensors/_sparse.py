@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
@@ -17,9 +16,10 @@ from jaxnative._core.errors import entry_point
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.sizes import capacity
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import is_traced, require
 from jaxnative._kernels.order.sorting import position_dtype
 from jaxnative._kernels.sparse.coordinates import only, summable
+from jaxnative._xla.host import to_host
 from jaxnative._xla.invariants import invariants
 from jaxnative.tensors._arrays import as_array
 from jaxnative.tensors._frozen import Frozen
@@ -76,7 +76,8 @@ class SparseTensor(Frozen):
     @property
     def capacity(self) -> int:
         """The number of entries that the buffers have room for."""
-        return int(getattr(self, self._entry_indices).shape[-1])
+        room: int = getattr(self, self._entry_indices).shape[-1]
+        return room
 
     def astype(self, dtype: DTypeLike) -> Self:
         return self._replace(values=self.values.astype(canonical(dtype)))
@@ -197,20 +198,18 @@ def deliver(
         same_entries: Whether the op keeps the number of entries, so that under a transform its
             input's capacity will do.
     """
-    if size is None:
-        try:
-            size = int(tensor.nnz)
-        except jax.errors.ConcretizationTypeError:
-            if not same_entries:
-                raise ValueError(
-                    "the number of entries depends on values, so under jit or vmap pass size= to "
-                    f"fix the capacity ({tensor.capacity} is always enough); the result's nnz then "
-                    "tells how many are real"
-                ) from None
-            size = tensor.capacity
-        else:
-            if size == tensor.capacity:
-                return tensor
+    if size is None and not is_traced(nnz := tensor.nnz):
+        size = int(to_host(nnz))
+        if size == tensor.capacity:
+            return tensor
+    elif size is None:
+        if not same_entries:
+            raise ValueError(
+                "the number of entries depends on values, so under jit or vmap pass size= to "
+                f"fix the capacity ({tensor.capacity} is always enough); the result's nnz then "
+                "tells how many are real"
+            )
+        size = tensor.capacity
     result: S = _resized(tensor, size, fill_value)
     return result
 

@@ -1,6 +1,8 @@
 """The checks that every row of an op table goes through, and which samples CI gives each."""
 
+import importlib
 import random
+from pathlib import Path
 
 import jax
 import pytest
@@ -18,8 +20,16 @@ _OTHER_GRADIENT_DTYPES = (torch.bfloat16, torch.complex64)
 _DTYPES_SAMPLED_TWICE = (torch.bfloat16, torch.complex64, torch.int32)
 _OPINFO_DTYPES = (torch.float32, torch.int64, torch.bool, torch.bfloat16, torch.complex64)
 
-ROWS = []
-"""Every row of the test modules that have been imported."""
+_ROWS = []
+
+
+def all_rows():
+    """The rows of every test module."""
+    tests = Path(__file__).parents[1]
+    for path in sorted(tests.rglob("test_*.py")):
+        if "= suite(" in path.read_text("utf-8"):
+            importlib.import_module(".".join(path.relative_to(tests.parent).with_suffix("").parts))
+    return _ROWS
 
 
 def _sampled(row, dtype, exhaustive):
@@ -98,7 +108,7 @@ def check_entry(row, info, exhaustive):
 
 def suite(*rows):
     """A test class that runs every check on every row. Its name must start with Test."""
-    ROWS.extend(rows)
+    _ROWS.extend(rows)
 
     class Suite:
         @pytest.mark.parametrize("row", rows, ids=lambda row: row.name)

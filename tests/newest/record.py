@@ -1,10 +1,8 @@
 """Saves a sample call of every op, with the right answer, in a form that needs no torch."""
 
 import functools
-import importlib
 import pickle
 import sys
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -15,10 +13,9 @@ from tests.harness import KEY, Call, jax_dtype
 from tests.harness.compare import TOLERANCES, flatten
 from tests.harness.opinfo import leading_call
 from tests.harness.refusals import answer
-from tests.harness.table import ROWS
+from tests.harness.table import all_rows
 from tests.newest.replay import Sample, find
 
-TESTS = Path(__file__).parents[1]
 POSITIVE = np.linspace(0.3, 40, 12, dtype=np.float32).reshape(3, 4)
 REPEATS = np.int32([[3, 1], [3, 1], [0, 3]])
 COO = SparseCOO([[2, 0, 2, 2], [1, 3, 1, 0]], POSITIVE[0] / 9, (3, 1000))
@@ -47,6 +44,8 @@ WITHOUT_ORACLE = {
         ["sparse_log_softmax_backward_data", "sparse_softmax_backward_data"],
         Call(COO, SORTED, 1, COO),
     ),
+    "to_sparse": Call(REPEATS, size=6),
+    "to_dense": Call(COO),
     "resize_as_sparse": Call(COO, SORTED),
     "sparse_broadcast_to_copy": Call(COO, (2, 3, 1000)),
     "sparse_sum_backward": Call(ops.sparse_sum(COO, 1), SORTED, 1),
@@ -104,10 +103,9 @@ def from_this_jax(name, args, kwargs):
 
 
 def samples():
-    for path in sorted(TESTS.rglob("test_*.py")):
-        if "= suite(" in path.read_text("utf-8"):
-            importlib.import_module(".".join(path.relative_to(TESTS.parent).with_suffix("").parts))
-    found = {row.name: from_row(row) for row in reversed(ROWS) if row.name not in WITHOUT_ORACLE}
+    found = {
+        row.name: from_row(row) for row in reversed(all_rows()) if row.name not in WITHOUT_ORACLE
+    }
     found |= {
         name: from_this_jax(name, call.args, call.kwargs) for name, call in WITHOUT_ORACLE.items()
     }

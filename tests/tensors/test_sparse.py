@@ -121,8 +121,8 @@ def test_from_dense(cls, exhaustive):
     samples = [(special, 0), (HYBRID.to_dense(), 2), (DENSE * 0, 0), (DENSE[:0], 0)]
     for dense, dense_dim in samples[: None if exhaustive else 2 if cls is SparseCSC else 1]:
         x = cls.from_dense(dense.numpy(), dense_dim=dense_dim)
-        assert_matches(x, dense.to_sparse(layout=CLASSES[cls], dense_dim=dense_dim))
-        assert_matches(x.to_dense(), dense)
+        expected = dense.to_sparse(layout=CLASSES[cls], dense_dim=dense_dim)
+        assert_matches([x, x.to_dense()], [expected, expected.to_dense()])
 
 
 @pytest.mark.parametrize("cls", [SparseCOO, SparseCSR])

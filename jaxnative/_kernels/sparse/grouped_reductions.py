@@ -88,7 +88,11 @@ def _limiting_norms(sizes: Array, pools: Array, count: int, order: float | Array
 
 def _power_norms(sizes: Array, pools: Array, count: int, order: float | Array) -> Array:
     def value(sizes: Array, pools: Array, order: Array) -> Array:
-        norms = total(sizes**order, pools, count) ** (1 / order)
+        # Measured by the term that counts most, no power overflows or underflows.
+        sign = jnp.sign(order)
+        unit = sign * _largest(sign * sizes, pools, count)
+        unit = jnp.where((unit > 0) & (unit < jnp.inf), unit, 1)
+        norms = total((sizes / pick(unit, pools, 1)) ** order, pools, count) ** (1 / order) * unit
         return jnp.where(_is_occupied(sizes, pools, count), norms, 0)
 
     def rule(tangent: Array, norms: Array, sizes: Array, pools: Array, order: Array) -> Array:

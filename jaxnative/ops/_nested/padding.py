@@ -82,7 +82,11 @@ def _aligned_rows(t: Array, mask: Array) -> Array:
 
 @op
 def nested_tensor_from_mask_left_aligned(t: Tensor, mask: Tensor) -> Array:
-    """Whether ``nested_tensor_from_mask`` accepts ``mask``, as a 0-dim bool array."""
+    """Whether ``nested_tensor_from_mask`` accepts ``mask``, as a 0-dim bool array.
+
+    >>> ops.nested_tensor_from_mask_left_aligned(jnp.ones((1, 2, 5)), jnp.array([[False, True]]))
+    Array(False, dtype=bool)
+    """
     return jnp.all(_aligned_rows(t, mask))
 
 
@@ -122,7 +126,12 @@ def nested_from_padded(
 
 @op(jit=False)
 def nested_from_padded_and_nested_example(padded: Tensor, nt_example: NestedTensor) -> NestedTensor:
-    """Like ``nested_from_padded``, with the sizes of ``nt_example``."""
+    """Like ``nested_from_padded``, with the sizes of ``nt_example``.
+
+    >>> example = jaxnative.NestedTensor.from_list([[0, 0], [0]])
+    >>> ops.nested_from_padded_and_nested_example(jnp.arange(6).reshape(2, 3), example).unbind()
+    (Array([0, 1], dtype=int32), Array([3], dtype=int32))
+    """
     check_nested(nt_example=nt_example)
     return _corners(padded, nt_example.sizes, "nt_example.sizes", False)
 

@@ -122,6 +122,10 @@ def sparse_sum_backward(
 
     ``grad`` is sparse if the result of ``sparse_sum`` is. Under a transform, an ``input`` that is
     not coalesced needs ``size``.
+
+    >>> x = jaxnative.SparseCOO([[0, 2]], [1.0, 2.0], (3,))
+    >>> ops.sparse_sum_backward(jnp.array(5.0), x, 0).to_dense()
+    Array([5., 0., 5.], dtype=float32)
     """
     check_layout(SparseCOO, input=input)
     result: SparseCOO = _sum_backward(grad, input, dim)
@@ -183,7 +187,12 @@ def sparse_csr_prod(
     size: int | None = None,
     fill_value: Scalar = 0,
 ) -> Tensor:
-    """Like ``sparse_csr_sum``, for the product of the stored values. Of none it is 0, not 1."""
+    """Like ``sparse_csr_sum``, for the product of the stored values. Of none it is 0, not 1.
+
+    >>> x = jaxnative.SparseCSR.from_dense(jnp.array([[0, 1], [2, 3]]))
+    >>> ops.sparse_csr_prod(x, 1).to_dense()
+    Array([1, 6], dtype=int32)
+    """
     check_layout(SparseCSR, input=input)
     result = _reduce_matrix(input, "prod", dim, keepdim, dtype)
     return deliver(result, size, fill_value) if isinstance(result, SparseTensor) else result

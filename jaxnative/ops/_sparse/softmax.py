@@ -20,6 +20,8 @@ from jaxnative.ops._dimension_names import takes_names
 from jaxnative.tensors import SparseCOO
 from jaxnative.tensors._coo import coalesced, coordinates
 from jaxnative.tensors._sparse import (
+    LAYOUTS,
+    S,
     SparseTensor,
     check_layout,
     check_structure,
@@ -32,44 +34,59 @@ from jaxnative.tensors._sparse import (
 @takes_names
 @op(jit=False)
 def sparse_softmax(
-    input: SparseCOO,
+    input: S,
     dim: int,
     dtype: DTypeLike | bool | None = None,
     *,
     half_to_float: bool = False,
     size: int | None = None,
     fill_value: Scalar = 0,
-) -> SparseCOO:
+) -> S:
     """Coalesces, and normalises the exponentials of the stored values along ``dim``.
 
-    As in PyTorch, a bool in place of ``dtype`` is ``half_to_float``. Under a transform, an
-    ``input`` that is not coalesced needs ``size``.
+    The result has the layout of ``input``.
+
+    Args:
+        dtype: What to cast to first. As in PyTorch, a bool in its place is ``half_to_float``.
+        half_to_float: Gives float32 for a half-precision input.
+        size: The result's capacity, which a transform needs if ``input`` is not coalesced.
 
     >>> x = jaxnative.SparseCOO([[0, 0, 1], [0, 2, 1]], [3.0, 3.0, -1.0], (2, 3))
     >>> ops.sparse_softmax(x, 1).to_dense()
     Array([[0.5, 0. , 0.5],
            [0. , 1. , 0. ]], dtype=float32)
     """
-    check_layout(SparseCOO, input=input)
+    check_layout(*LAYOUTS.values(), input=input)
     result = _softmax(input, dim, *_options(dtype, half_to_float), log=False)
-    return deliver(result, size, fill_value, same_entries=input.is_coalesced)
+    return _deliver_like(input, result, size, fill_value)
 
 
 @takes_names
 @op(jit=False)
 def sparse_log_softmax(
-    input: SparseCOO,
+    input: S,
     dim: int,
     dtype: DTypeLike | bool | None = None,
     *,
     half_to_float: bool = False,
     size: int | None = None,
     fill_value: Scalar = 0,
-) -> SparseCOO:
-    """The logarithms of the values of ``sparse_softmax``. What is not stored stays so."""
-    check_layout(SparseCOO, input=input)
+) -> S:
+    """The logarithms of the values of ``sparse_softmax``. What is not stored stays so.
+
+    >>> x = jaxnative.SparseCOO([[0, 2]], [3.0, 3.0], (3,))
+    >>> jnp.exp(ops.sparse_log_softmax(x, 0).values)
+    Array([0.5, 0.5], dtype=float32)
+    """
+    check_layout(*LAYOUTS.values(), input=input)
     result = _softmax(input, dim, *_options(dtype, half_to_float), log=True)
-    return deliver(result, size, fill_value, same_entries=input.is_coalesced)
+    return _deliver_like(input, result, size, fill_value)
+
+
+def _deliver_like(source: S, result: SparseCOO, size: int | None, fill_value: Scalar) -> S:
+    """``result`` has the entries of ``source``, once coalesced, and gets its layout."""
+    converted: S = type(source)._convert(result)
+    return deliver(converted, size, fill_value, same_entries=source._is_distinct)
 
 
 def _options(dtype: DTypeLike | bool | None, half_to_float: bool) -> tuple[DTypeLike | None, bool]:
@@ -109,37 +126,48 @@ def _softmax(
 
 @op(jit=False)
 def sparse_softmax_backward_data(
-    grad_output: SparseCOO,
-    output: SparseCOO,
+    grad_output: SparseTensor,
+    output: S,
     dim: int,
-    input: SparseCOO,
+    input: SparseTensor,
     *,
     size: int | None = None,
     fill_value: Scalar = 0,
-) -> SparseCOO:
+) -> S:
     """The gradient of ``sparse_softmax``, at the entries of ``output``. ``input`` is not read.
 
     Under a transform, an ``output`` that is not coalesced needs ``size``.
+
+    >>> x = jaxnative.SparseCOO([[0, 2]], [3.0, 3.0], (3,))
+    >>> grad = x.with_values(jnp.array([4.0, 0.0]))
+    >>> ops.sparse_softmax_backward_data(grad, ops.sparse_softmax(x, 0), 0, x).values
+    Array([ 1., -1.], dtype=float32)
     """
-    check_layout(SparseCOO, grad_output=grad_output, output=output)
+    check_layout(*LAYOUTS.values(), grad_output=grad_output, output=output)
     result = _softmax_backward(grad_output, output, dim, log=False)
-    return deliver(result, size, fill_value, same_entries=output.is_coalesced)
+    return _deliver_like(output, result, size, fill_value)
 
 
 @op(jit=False)
 def sparse_log_softmax_backward_data(
-    grad_output: SparseCOO,
-    output: SparseCOO,
+    grad_output: SparseTensor,
+    output: S,
     dim: int,
-    input: SparseCOO,
+    input: SparseTensor,
     *,
     size: int | None = None,
     fill_value: Scalar = 0,
-) -> SparseCOO:
-    """Like ``sparse_softmax_backward_data``, for ``sparse_log_softmax``."""
-    check_layout(SparseCOO, grad_output=grad_output, output=output)
+) -> S:
+    """Like ``sparse_softmax_backward_data``, for ``sparse_log_softmax``.
+
+    >>> x = jaxnative.SparseCOO([[0, 2]], [3.0, 3.0], (3,))
+    >>> grad = x.with_values(jnp.array([4.0, 0.0]))
+    >>> ops.sparse_log_softmax_backward_data(grad, ops.sparse_log_softmax(x, 0), 0, x).values
+    Array([ 2., -2.], dtype=float32)
+    """
+    check_layout(*LAYOUTS.values(), grad_output=grad_output, output=output)
     result = _softmax_backward(grad_output, output, dim, log=True)
-    return deliver(result, size, fill_value, same_entries=output.is_coalesced)
+    return _deliver_like(output, result, size, fill_value)
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Ops that read, build or resize the structure of sparse tensors."""
+"""Ops that build or resize the structure of sparse tensors."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
 from jaxnative._kernels.reduce.segments import buckets_of
 from jaxnative._kernels.sparse.coordinates import stack, unravel
-from jaxnative.ops._shape.copies import clone
+from jaxnative._xla.host import to_host
 from jaxnative.ops._shape.rearranging import resize_as
-from jaxnative.tensors import SparseCOO, SparseCSC, SparseCSR
+from jaxnative.tensors import SparseCOO
 from jaxnative.tensors._coo import assemble
 from jaxnative.tensors._sparse import (
     LAYOUTS,
@@ -33,90 +33,15 @@ from jaxnative.tensors._sparse import (
 from jaxnative.tensors._sparse_checks import as_shape
 
 
-def _is_full(input: SparseTensor) -> bool:
+def is_full(input: SparseTensor) -> bool:
     """Whether ``input`` is known to have no padding, which saves a pass to clear it."""
     nnz = input.nnz
-    return not is_traced(nnz) and nnz.ndim == 0 and int(nnz) == input.capacity
+    return not is_traced(nnz) and nnz.ndim == 0 and int(to_host(nnz)) == input.capacity
 
 
 def _trimmed(input: S) -> S:
     """``input`` without its padding, which under a transform stays and is 0."""
     return deliver(cleared(input), None, same_entries=True)
-
-
-def _copy_of(input: SparseTensor, name: str, *accepted: type[SparseTensor]) -> Array:
-    """One array of the trimmed ``input``, without the work of copying the others."""
-    check_layout(*accepted, input=input)
-    if _is_full(input):
-        return clone(getattr(input, name))
-    array, nnz = _cleared_array(input, name)
-    if name not in ("values", input._entry_indices) or is_traced(nnz):
-        return array
-    return lax.slice_in_dim(array, 0, int(nnz), axis=0 if name == "values" else -1)
-
-
-@compiled
-def _cleared_array(input: SparseTensor, name: str) -> tuple[Array, Array]:
-    return getattr(cleared(input), name), input.nnz
-
-
-def _check_coalesced(input: SparseTensor) -> None:
-    if isinstance(input, SparseCOO) and not input.is_coalesced:
-        raise ValueError("input must be coalesced; call its coalesce() first")
-
-
-@op(jit=False)
-def _indices_copy(input: SparseCOO) -> Array:
-    """The indices as they are stored, with a row for each sparse dimension."""
-    return _copy_of(input, "indices", SparseCOO)
-
-
-@op(jit=False)
-def _values_copy(input: SparseCOO) -> Array:
-    """The values as they are stored, repeated indices included."""
-    return _copy_of(input, "values", SparseCOO)
-
-
-@op(jit=False)
-def indices_copy(input: SparseCOO) -> Array:
-    """The indices of a coalesced tensor. Under a transform, any padding follows as zeros."""
-    _check_coalesced(input)
-    return _indices_copy(input)
-
-
-@op(jit=False)
-def values_copy(input: SparseCOO | SparseCSR | SparseCSC) -> Array:
-    """The values of a coalesced tensor. Under a transform, any padding follows as zeros.
-
-    >>> ops.values_copy(jaxnative.SparseCSC.from_dense(jnp.array([[0, 1], [2, 3]])))
-    Array([2, 1, 3], dtype=int32)
-    """
-    _check_coalesced(input)
-    return _copy_of(input, "values", *LAYOUTS.values())
-
-
-@op(jit=False)
-def crow_indices_copy(input: SparseCSR) -> Array:
-    """Where each row's entries start, and where those of the last one end."""
-    return _copy_of(input, "crow_indices", SparseCSR)
-
-
-@op(jit=False)
-def col_indices_copy(input: SparseCSR) -> Array:
-    """The column of each entry."""
-    return _copy_of(input, "col_indices", SparseCSR)
-
-
-@op(jit=False)
-def ccol_indices_copy(input: SparseCSC) -> Array:
-    """Where each column's entries start, and where those of the last one end."""
-    return _copy_of(input, "ccol_indices", SparseCSC)
-
-
-@op(jit=False)
-def row_indices_copy(input: SparseCSC) -> Array:
-    """The row of each entry."""
-    return _copy_of(input, "row_indices", SparseCSC)
 
 
 @op(jit=False)
@@ -169,7 +94,11 @@ def spdiags(
 ) -> Any:
     """A matrix with ``diagonals[i, j]`` in column ``j`` of the diagonal ``offsets[i]``.
 
-    Zeros are stored too. Under a transform, ``size`` is the capacity of the result.
+    Zeros are stored too.
+
+    Args:
+        layout: ``"sparse_coo"``, the default, ``"sparse_csr"`` or ``"sparse_csc"``.
+        size: The capacity of the result, which a transform needs. ``fill_value`` pads its values.
 
     >>> ops.spdiags(jnp.array([[1, 2, 3], [4, 5, 6]]), jnp.array([0, 1]), (3, 3)).to_dense()
     Array([[1, 5, 0],
@@ -218,11 +147,15 @@ def resize_as_sparse(input: S, the_template: S) -> S:
     A ``SparseCOO`` keeps its entries, and so can only grow, unless it has none. A compressed
     matrix that changes shape takes the template's indices too, with its own values cut short or
     followed by zeros.
+
+    >>> x = jaxnative.SparseCOO([[2, 0, 2]], [1, 2, 3], (4,))
+    >>> ops.resize_as_sparse(x, ops.zeros(5, layout="sparse_coo")).to_dense()
+    Array([2, 0, 4, 0, 0], dtype=int32)
     """
     check_layout(*LAYOUTS.values(), input=input)
     check_layout(type(input), the_template=the_template)
     if isinstance(input, SparseCOO):
-        entries = input if _is_full(input) else _trimmed(input)
+        entries = input if is_full(input) else _trimmed(input)
         grown: S = _grown(entries, the_template.shape, the_template.sparse_dim)
         return grown
     if input.shape == the_template.shape:

@@ -141,7 +141,7 @@ def test_padding_reaches_no_result_and_no_gradient(name):
         result, pull_back = jax.vjp(THROUGH_PADDING[name], x)
         return result, pull_back(x)[0]
 
-    assert_matches(both(POISONED), [PADDED * REAL] * 2)
+    assert_matches(both(POISONED), [PADDED.masked_fill(REAL == 0, 0)] * 2)
 
 
 def test_an_eager_gradient_finds_the_exact_shape():
