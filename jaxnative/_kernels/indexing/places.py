@@ -1,0 +1,133 @@
+"""The elements of an array that some indices pick, as one gather or scatter.
+
+A position that is out of range reads as ``missing``, and a write to it is dropped.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._core.derivatives import replicating
+from jaxnative._core.dtypes import DType, Kind, index_dtype, kind_of, widen
+
+Shape = tuple[int, ...]
+
+
+def missing(dtype: DType) -> Any:
+    """What stands for an element that is not there. It is JAX's own choice."""
+    if kind_of(dtype) == Kind.INTEGER:
+        return jnp.iinfo(dtype).min or jnp.iinfo(dtype).max
+    return True if kind_of(dtype) == Kind.BOOL else math.nan
+
+
+@dataclasses.dataclass(frozen=True)
+class Places:
+    """Places in an array.
+
+    Attributes:
+        shape: That of the values that are read or written.
+        unique: No place occurs twice, which makes derivatives cheaper.
+        inside: No position is out of range.
+    """
+
+    coordinates: Array
+    numbers: lax.GatherDimensionNumbers
+    shape: Shape
+    unique: bool = False
+    inside: bool = False
+
+    def read(self, x: Array, fill: Any = None) -> Array:
+        """The elements of ``x``, with the number ``fill`` if given for those that are missing."""
+        fill = missing(x.dtype) if fill is None else fill
+        if x.size == 0 or 0 in self.shape:
+            return jnp.full(self.shape, fill, x.dtype)
+
+        sizes = [1 if axis in self._picked else size for axis, size in enumerate(x.shape)]
+
+        def gather(x: Array, coordinates: Array) -> Array:
+            return lax.gather(x, coordinates, self.numbers, sizes, fill_value=fill, **self._options)
+
+        return replicating(gather, x, self.coordinates)
+
+    def write(self, x: Array, values: Array) -> Array:
+        """``x`` with ``values`` in these places."""
+        return self.update(lax.scatter, x, values)
+
+    def add(self, x: Array, values: Array) -> Array:
+        """``x`` with ``values`` added. Half precision rounds once."""
+        scatter = lax.scatter_max if x.dtype == jnp.bool_ else lax.scatter_add
+        return self.update(scatter, widen(x), widen(values)).astype(x.dtype)
+
+    def update(self, scatter: Callable[..., Array], x: Array, values: Array) -> Array:
+        """Applies one of ``lax``'s scatters."""
+        if x.size == 0 or values.size == 0:
+            return x
+        numbers = lax.ScatterDimensionNumbers(*self.numbers)
+        return scatter(x, self.coordinates, values, numbers, **self._options)
+
+    def counts(self, x: Array) -> Array:
+        """How often each element of ``x`` is picked, in a shape that broadcasts against it."""
+        table = [size if axis in self._picked else 1 for axis, size in enumerate(x.shape)]
+        ones = [1 if i in self.numbers.offset_dims else size for i, size in enumerate(self.shape)]
+        return self.add(jnp.zeros(table, index_dtype()), jnp.ones(ones, index_dtype()))
+
+    def at(self, coordinates: Array) -> "Places":
+        """For a custom derivative, which must get each array as an argument."""
+        return dataclasses.replace(self, coordinates=coordinates)
+
+    @property
+    def _picked(self) -> Shape:
+        return (*self.numbers.collapsed_slice_dims, *self.numbers.operand_batching_dims)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        mode = "promise_in_bounds" if self.inside else "fill"
+        return {"unique_indices": self.unique, "mode": mode}
+
+
+def slices_at(
+    shape: Shape,
+    positions: Mapping[int, Array],
+    start: int | None = None,
+    *,
+    unique: bool = False,
+    inside: bool = False,
+) -> Places:
+    """NumPy's advanced indexing, with the ``positions`` along some axes in rising order.
+
+    Their common shape goes at axis ``start`` of the values, by default where NumPy puts it.
+    """
+    axes = tuple(positions)
+    coordinates = jnp.stack(jnp.broadcast_arrays(*positions.values()), -1)
+    start = leading_axes(axes) if start is None else start
+    common, rest = coordinates.shape[:-1], [n for i, n in enumerate(shape) if i not in axes]
+    kept = tuple(i if i < start else i + len(common) for i in range(len(rest)))
+    numbers = lax.GatherDimensionNumbers(kept, axes, axes)
+    picked = (*rest[:start], *common, *rest[start:])
+    return Places(coordinates, numbers, picked, unique or math.prod(common) == 1, inside)
+
+
+def leading_axes(axes: Sequence[int]) -> int:
+    """How many axes come before those of the indices: none, unless the ``axes`` are neighbours."""
+    return axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+
+
+def elements_at(shape: Shape, axis: int, positions: Array) -> Places:
+    """One element for each of ``positions``, which gives its coordinate along ``axis``.
+
+    Its other coordinates are those of the position itself.
+    """
+    # An axis that is walked whole is a batch, along which the arrays may be sharded.
+    batch = tuple(i for i, size in enumerate(shape) if i != axis and size == positions.shape[i])
+    axes = tuple(i for i in range(len(shape)) if i not in batch)
+    zeros = jnp.zeros_like(positions)
+    columns = [
+        positions if i == axis else zeros + lax.broadcasted_iota(zeros.dtype, zeros.shape, i)
+        for i in axes
+    ]
+    numbers = lax.GatherDimensionNumbers((), axes, axes, batch, batch)
+    return Places(jnp.stack(columns, -1), numbers, positions.shape)

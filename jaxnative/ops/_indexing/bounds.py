@@ -1,0 +1,84 @@
+"""The rule for an index that is out of range.
+
+An eager call raises ``IndexError``. Under a transform, a read gives NaN, or the extreme of a dtype
+that has none. A write is dropped, and leaves a NaN at the start of the result.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.errors import InconclusiveDimensionOperation
+
+from jaxnative._core.derivatives import with_derivatives
+from jaxnative._core.dtypes import Kind, check_kind, index_dtype, kind_of
+from jaxnative._core.value_checks import require
+from jaxnative._kernels.indexing.places import slices_at
+from jaxnative._kernels.reduce.folding import max_of
+from jaxnative._xla.cutting import may_cut
+
+
+class Checked(NamedTuple):
+    """An index that has been checked."""
+
+    positions: Array
+    """From 0, in the index dtype. One that was out of range is the length of the axis."""
+    valid: Array
+    """Whether all were in range."""
+
+
+def check_index(name: str, index: Array, length: int, *, wrap: bool = False) -> Checked:
+    """Requires each of ``index`` to lie in an axis. With ``wrap``, -1 is the last position."""
+    positions = positions_of(name, index, length, wrap=wrap)
+    if index.size == 0:
+        return Checked(positions, jnp.asarray(True))
+    # Without a sign, what is too small is too large, so one reduction finds either.
+    unsigned = jnp.dtype(f"u{positions.dtype.itemsize}")
+    size = jnp.asarray(length).astype(unsigned)
+    below = size if wrap and _is_signed(index) else jnp.zeros_like(size)
+    worst = max_of(lambda x: x.astype(unsigned) + below, (index,), tuple(range(index.ndim)))
+    valid = worst < below + size
+    message = f"{name} must be in [{-length if wrap else 0}, {length}), got {{index}}"
+    require(valid, message, IndexError, index=(worst - below).astype(index.dtype))
+    return Checked(positions, valid)
+
+
+def positions_of(name: str, index: Array, length: int, *, wrap: bool = False) -> Array:
+    """The ``positions`` of ``check_index``, for a caller to whom some indices do not matter."""
+    check_kind(Kind.INTEGER, **{name: index})
+    positions = index.astype(index_dtype())
+    if wrap and _is_signed(index):
+        positions = jnp.where(positions < 0, positions + length, positions)
+    return jnp.where((positions >= 0) & (positions < length), positions, length)
+
+
+def _is_signed(index: Array) -> bool:
+    return bool(jnp.issubdtype(index.dtype, jnp.signedinteger))
+
+
+def read_slices(name: str, x: Array, axis: int, index: Array, *, wrap: bool = False) -> Array:
+    """The slices of ``x`` at ``index``, whose shape takes the place of ``axis``."""
+    positions, _ = check_index(name, index, x.shape[axis], wrap=wrap)
+    return slices_at(x.shape, {axis: positions}).read(x)
+
+
+def flag_unless(valid: Array, result: Array) -> Array:
+    """Shows that a write was dropped. It touches one element, so an update can stay in place."""
+    if kind_of(result.dtype) not in Kind.INEXACT or result.size == 0:
+        return result
+
+    def flag(result: Array, valid: Array) -> Array:
+        if result.ndim == 0 or not may_cut(result):
+            return jnp.where(valid, result, jnp.nan)
+        first = dict.fromkeys(range(result.ndim), jnp.where(valid, -1, 0))
+        return slices_at(result.shape, first).write(result, jnp.asarray(jnp.nan, result.dtype))
+
+    return with_derivatives(flag, lambda tangent, *_: tangent, None)(result, valid)
+
+
+def exceeds(size: int, limit: int) -> bool:
+    """``size > limit``, if that is certain. Symbolic sizes may leave it to the run."""
+    try:
+        return size > limit
+    except InconclusiveDimensionOperation:
+        return False
