@@ -26,7 +26,14 @@ from jaxnative._core.promotion import promote, promote_types, result_type, scala
 from jaxnative._core.reduction import Axes, count, reduce
 from jaxnative._core.types import Dims, Scalar, Static, Tensor
 from jaxnative._core.value_checks import is_traced, require
-from jaxnative._kernels.reduce.norms import SPECIAL_ORDERS, general_norm, special_norm
+from jaxnative._kernels.math.division import divide
+from jaxnative._kernels.reduce.norms import (
+    SPECIAL_ORDERS,
+    Elements,
+    euclidean_norm,
+    general_norm,
+    special_norm,
+)
 from jaxnative.ops._dimension_names import takes_names
 
 
@@ -51,7 +58,8 @@ def norm(
 ) -> Array:
     """The vector norm of order ``p`` over ``dim``. The gradient at 0 is 0.
 
-    ``p`` may also be ``"fro"``, which is 2 over one, two or all dimensions, or ``"nuc"``.
+    ``p`` may also be ``"fro"``, which is 2 over one, two or all dimensions, or ``"nuc"``. A norm
+    that the dtype can hold is right, even if the powers of the elements are out of its range.
 
     >>> ops.norm(jnp.array([300.0, 400.0], jnp.float16))
     Array(500., dtype=float16)
@@ -83,11 +91,18 @@ def vector_norm(
     dtype: DTypeLike | None,
 ) -> Array:
     """The norm for an order as ``split_order`` gives it."""
-    x = as_norm_dtype(input, dtype)
+    result = norm_of(lambda: as_norm_dtype(input, dtype), special, order, dim, keepdim)
+    return result.astype(real_dtype(as_norm_dtype(input, dtype).dtype))
+
+
+def norm_of(
+    elements: Elements, special: float | None, order: Scalar | None, dim: Dims | None, keepdim: bool
+) -> Array:
+    """``vector_norm`` of ``elements()``, such as a difference, in the dtype to compute in."""
 
     def kernel(x: Array, axes: Axes) -> Array:
         if count(x, axes) == 1:
-            # A lone element's norm is its magnitude, which a power might take out of range.
+            # A lone element's norm is its magnitude, which a root would only round.
             counts = (order if special is None else special) == 0
             return jnp.where(counts, special_norm(x, 0, axes), special_norm(x, 1, axes))
         empty = count(x, axes) == 0
@@ -95,9 +110,9 @@ def vector_norm(
             return _traced_order_norm(x, order, axes, empty)
         if empty and math.isinf(special):
             raise ValueError(f"order {special} is undefined over no elements, got shape {x.shape}")
-        return special_norm(x, special, axes)
+        return euclidean_norm(elements, axes) if special == 2 else special_norm(x, special, axes)
 
-    return reduce(kernel, widen(x), dim, keepdim).astype(real_dtype(x.dtype))
+    return reduce(kernel, widen(elements()), dim, keepdim)
 
 
 def as_norm_dtype(input: Array, dtype: DTypeLike | None) -> Array:
@@ -126,7 +141,11 @@ def _traced_order_norm(x: Array, order: Scalar, axes: tuple[int, ...], empty: bo
 
 @op
 def frobenius_norm(input: Tensor, dim: Dims, keepdim: bool = False) -> Array:
-    """The 2-norm over one or two dimensions, or over all for an empty ``dim``."""
+    """The 2-norm over one or two dimensions, or over all for an empty ``dim``.
+
+    >>> ops.frobenius_norm(jnp.ones((2, 2)), (0, 1))
+    Array(2., dtype=float32)
+    """
     if len(int_list(dim, "dim")) > 2:
         raise ValueError(f"dim must name at most 2 dimensions, got {dim}")
     return vector_norm(input, 2.0, None, dim, keepdim, None)
@@ -174,13 +193,22 @@ def _dist(
     input: Tensor, other: Tensor, special: Static[float | None], order: Scalar | None
 ) -> Array:
     check_kind(Kind.NUMERIC, input=input, other=other)
-    (a, b), dtype = promote(input=input, other=other)
-    return vector_norm(a - b, special, order, None, False, None).astype(real_dtype(dtype))
+    dtype = result_type(input, other)
+    check_kind(Kind.INEXACT, input=dtype)
+
+    def difference() -> Array:
+        return jnp.subtract(*promote(input=input, other=other)[0])
+
+    return norm_of(difference, special, order, None, False).astype(real_dtype(dtype))
 
 
 @op(jit=False)
 def norm_except_dim(v: Tensor, pow: Scalar = 2, dim: int = 0) -> Array:
-    """The norm of each slice along ``dim``, shaped to broadcast. -1 means the whole array."""
+    """The norm of order ``pow`` of each slice along ``dim``. -1 means the whole array.
+
+    >>> ops.norm_except_dim(jnp.array([[3.0, 4.0], [0.0, 2.0]])).tolist()
+    [[5.0], [2.0]]
+    """
     return _norm_except_dim(v, *split_order("pow", pow), dim)
 
 
@@ -189,18 +217,25 @@ def _norm_except_dim(
     v: Tensor, special: Static[float | None], order: Scalar | None, dim: int
 ) -> Array:
     check_kind(Kind.INEXACT, v=v)
+    return slice_norms(v, special, order, dim).astype(real_dtype(v.dtype))
+
+
+def slice_norms(v: Array, special: float | None, order: Scalar | None, dim: int) -> Array:
+    """``norm_except_dim``, in the dtype to compute in."""
     if dim == -1:
-        return vector_norm(v, special, order, None, False, None)
+        return norm_of(lambda: v, special, order, None, False)
     if v.ndim == 0:
         raise IndexError(f"dim must be -1 for a 0-dim v, got {dim}")
-    return _slice_norms(v, special, order, dim)
+    kept = wrap_dim(dim, v.ndim)
+    if v.ndim == 1:  # No axes would mean all of them.
+        return norm_of(lambda: v[:, None], special, order, 1, False)
+    axes = tuple(axis for axis in range(v.ndim) if axis != kept)
+    return norm_of(lambda: v, special, order, axes, True)
 
 
-def _slice_norms(x: Array, special: float | None, order: Scalar | None, dim: int) -> Array:
-    kept = wrap_dim(dim, x.ndim)
-    # The extra axis gives a vector something to reduce, for no axes would mean all of them.
-    axes = tuple(axis for axis in range(x.ndim + 1) if axis != kept)
-    return vector_norm(x[..., None], special, order, axes, True, None)[..., 0]
+def rescaled(x: Array, norms: Array, lengths: Array | float) -> Array:
+    """``x / norms * lengths``, in that order, since ``lengths / norms`` may be out of range."""
+    return divide(x, norms.astype(x.dtype)) * lengths
 
 
 @op(jit=False)
@@ -227,9 +262,9 @@ def _renorm(
     elif special <= 0:
         raise ValueError(f"p must be positive, got {special}")
     x = widen(input)
-    norms = _slice_norms(x, special, order, dim)
+    norms = slice_norms(x, special, order, wrap_dim(dim, input.ndim))
     limit = scalar_as("maxnorm", maxnorm, norms.dtype)
     require(limit >= 0, "maxnorm must not be negative, got {maxnorm}", maxnorm=maxnorm)
     over = norms > limit
-    factor = jnp.where(over, limit, 1) / jnp.where(over, norms + 1e-7, 1)
-    return (x * factor.astype(x.dtype)).astype(input.dtype)
+    result = rescaled(x, jnp.where(over, norms + 1e-7, 1), jnp.where(over, limit, 1))
+    return result.astype(input.dtype)

@@ -1,5 +1,6 @@
-"""Norms and weight normalisation against PyTorch."""
+"""Norms against PyTorch."""
 
+import functools
 import math
 
 import jax
@@ -13,16 +14,17 @@ from hypothesis.extra.numpy import arrays
 
 from jaxnative import ops
 from tests.harness import (
+    FREE,
     Call,
     Maker,
     Row,
+    assert_matches,
     assert_refused,
     check_call,
     check_gradient,
     suite,
 )
 
-aten = torch.ops.aten
 NAN, INF = math.nan, math.inf
 ORDERS = (2, 1, 0, INF, -INF, 3, 0.5, -1.5)
 DTYPES = (torch.int32, torch.float16, torch.float32, torch.complex64)
@@ -91,51 +93,19 @@ def slice_norms(make):
     yield Call(make(2, 3), 2, 2)
 
 
-def fused_weights(make):
-    yield Call(make(3, 2, 4), make(3, 1, 1))
-    yield Call(make(3, 4), make(4), 1)
-    yield Call(make(3), make(3), 0)
-    yield Call(make(3, 4), make(3, 1, dtype=torch.int32))
-
-
-def weights(make):
-    yield from fused_weights(make)
-    yield Call(make(3, 2, 4), make(2, 1), 1)
-    yield Call(make(3, 4), make(), -1)
-    yield Call(make(3, 4), make(3, 1), -2)
-    yield Call(make(3, 4), make(3), -2)
-
-
-def weight_gradients(make):
-    for shape, per_slice, dim in (((3, 2, 4), (3, 1, 1), 0), ((3, 4), (1, 4), 1)):
-        v, g = make(*shape), make(*per_slice)
-        yield Call(make(*shape), v, g, torch._weight_norm_interface(v, g, dim)[1], dim)
-
-
-REAL = (torch.bfloat16, torch.float32)
-
 TestNorms = suite(
     Row("norm", norms, dtypes=DTYPES),
     Row("frobenius_norm", frobenius_norms, dtypes=(torch.int32, torch.float32)),
-    Row("nuclear_norm", nuclear_norms, dtypes=DTYPES),
+    # JAX's SVD must know which side is longer.
+    Row(
+        "nuclear_norm",
+        nuclear_norms,
+        dtypes=DTYPES,
+        symbolic=lambda make: Call(make(FREE, 3, 4), (1, 2)),
+    ),
     Row("dist", distances, dtypes=DTYPES),
     Row("renorm", renormalisations, dtypes=DTYPES),
     Row("norm_except_dim", slice_norms, dtypes=(torch.int32, torch.float32)),
-    Row("weight_norm", weights, dtypes=DTYPES),
-    Row("weight_norm_interface", fused_weights, dtypes=REAL),
-    Row(
-        "weight_norm_interface_backward",
-        weight_gradients,
-        aten._weight_norm_interface_backward,
-        dtypes=REAL,
-        differentiable=False,
-    ),
-    Row(
-        "weight_norm_differentiable_backward",
-        weight_gradients,
-        aten._weight_norm_differentiable_backward,
-        dtypes=REAL[1:],
-    ),
 )
 
 
@@ -168,7 +138,6 @@ def test_large_arrays(order):
     [
         Call(torch.tensor([300, 400]).half()),
         Call(torch.tensor([300, 400]).bfloat16()),
-        Call(torch.tensor([3e20, 4e20])),
         Call(torch.tensor([-1e30]), 2),
         Call(torch.tensor([[1e30], [0]]), 3, 1),
     ],
@@ -183,33 +152,83 @@ def test_nuclear_norm_of_matrices_that_are_not_finite():
     np.testing.assert_array_equal(jax.jit(ops.nuclear_norm)(batch), [NAN, NAN, 3])
 
 
-def test_a_slice_of_zeros_has_no_direction():
-    call = Call(torch.tensor([[0.0, 0], [3, 4]]), torch.ones(2, 1))
-    check_call(ops.weight_norm, torch._weight_norm, call)
-
-
-def test_weight_norm_refuses_what_pytorch_would_read_out_of_bounds():
-    v = jnp.ones((2, 3, 4))
-    assert_refused(ops.weight_norm, v, jnp.ones(1), match=r"g must have 2 elements.*\(1,\)")
-    for dim in (1, -1):
-        assert_refused(ops.weight_norm_interface, v, jnp.ones(3), dim, match=f"dim.*got {dim}")
-
-
-@pytest.mark.parametrize(
-    "call", list(weight_gradients(Maker(torch.float32))), ids=["first", "last"]
-)
-@pytest.mark.parametrize("name", ["interface", "differentiable"])
-def test_weight_norm_backward_is_the_vjp(name, call):
-    grad, v, g, _ = call.arrays()
-    _, pull_back = jax.vjp(lambda v, g: ops.weight_norm(v, g, call.args[-1]), v, g)
-    actual = call.apply_jax(getattr(ops, f"_weight_norm_{name}_backward"), call.arrays())
-    for got, want in zip(actual, pull_back(grad), strict=True):
-        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
-
-
 @given(arrays(np.int16, (3, 4)), st.sampled_from([1, 2, 2.5, INF]), st.integers(1, 10**5))
 def test_renorm_caps_each_norm(x, order, maxnorm):
     x = x.astype(np.float32)
     capped = ops.norm(ops.renorm(x, order, 0, maxnorm), order, 1)
     wanted = np.minimum(np.linalg.norm(x.astype(float), order, 1), maxnorm)
     np.testing.assert_allclose(capped, wanted, rtol=1e-5)
+
+
+def exact_norms(x, order):
+    size = np.abs(x.astype(complex))
+    unit = size.max(-1) if order > 0 else size.min(-1)
+    return unit * np.linalg.norm(size / unit[..., None], order, -1)
+
+
+def at_every_scale(dtype):
+    """A row for each second exponent that the dtype has."""
+    limits, row = jnp.finfo(dtype), np.array([1, -3, 2.5, 1.25])
+    rows = np.ldexp(row, np.arange(limits.minexp + 3, limits.maxexp - 3, 2)[:, None])
+    return (rows * (1 + 1j) if jnp.issubdtype(dtype, jnp.complexfloating) else rows).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "orders"),
+    [
+        (np.float32, (2, 3, 1000, 0.9, -2, -300)),
+        (np.float64, (2, 3)),
+        (np.complex64, (2, -2)),
+        (jnp.bfloat16, (2,)),
+    ],
+)
+def test_powers_may_leave_the_range(dtype, orders):
+    x, rtol = at_every_scale(dtype), 4 * float(jnp.finfo(dtype).eps)
+    with jax.enable_x64(dtype is np.float64):
+        for order in orders:
+            actual = np.asarray(ops.norm(x, order, 1), float)
+            np.testing.assert_allclose(actual, exact_norms(x, order), rtol, err_msg=str(order))
+
+
+@pytest.mark.usefixtures("default_platform_branch")
+def test_the_code_for_accelerators():
+    x = np.r_[at_every_scale(np.float32), np.float32([[0] * 4, [INF] * 4, [NAN] * 4])]
+    np.testing.assert_allclose(ops.norm(x, 2, 1), np.linalg.norm(x.astype(float), 2, 1), 3e-7)
+
+
+@given(st.integers(-126, 124), st.sampled_from([2, 3]))
+def test_each_op_and_the_gradient_follow_a_scale(exponent, order):
+    unit = np.float32([[3, -4], [1, 1]])
+    x, norms = np.ldexp(unit, exponent), np.ldexp(exact_norms(unit, order), exponent)
+    close = functools.partial(np.testing.assert_allclose, rtol=1e-6)
+    close(ops.dist(x[0], -x[0], order), 2 * norms[0])
+    close(ops.foreach_norm(list(x), order), norms)
+    close(ops.norm_except_dim(x, order), norms[:, None])
+    close(ops.renorm(x, order, 0, 1e-3), x * np.minimum(1e-3 / (norms[:, None] + 1e-7), 1))
+    close(_gradients(x, order), _gradients(unit, order))
+
+
+_gradients = jax.jit(jax.vmap(jax.grad(ops.norm), (0, None)), static_argnums=1)
+
+
+def test_small_terms_count_when_there_are_many():
+    x = np.full(2**20, 1e-20, np.float32)
+    x[0] = 1e-18
+    np.testing.assert_allclose(ops.norm(x), np.linalg.norm(x.astype(float)), 1e-5)
+
+
+def test_near_order_zero_every_element_counts():
+    check_call(ops.norm, torch.norm, Call(torch.tensor([1e-30, 1e30]), 0.05), tolerance=(2e-5, 0))
+
+
+def test_second_derivative():
+    x = Maker(torch.float32)(4)
+    hessian = torch.autograd.functional.hessian(torch.norm, x)
+    assert_matches(jax.jit(jax.hessian(ops.norm))(x.numpy()), hessian)
+
+
+@pytest.mark.optimised
+def test_the_euclidean_norm_stores_no_copy():
+    x = jax.ShapeDtypeStruct((1000, 1000), jnp.float32)
+    program = jax.jit(lambda x, y: (ops.norm(x, 2, 1), ops.dist(x, y))).lower(x, x).compile()
+    assert program.memory_analysis().temp_size_in_bytes < x.size
