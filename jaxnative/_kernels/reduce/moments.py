@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxnative._core.dtypes import widen
 from jaxnative._core.reduction import Axes, float_count
+from jaxnative._core.settings import own_settings
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.math.float_bits import to_bits
 from jaxnative._kernels.reduce.norms import contract, sum_of_squares
@@ -37,9 +38,10 @@ def _unit(x: Array, axes: Axes) -> Array:
     return lax.bitcast_convert_type(exponent << info.nmant, size.dtype)
 
 
-def _mean(x: Array, axes: Axes) -> Array:
+def average(x: Array, axes: Axes) -> Array:
+    """The sum over ``axes``, divided by the count."""
     if jnp.iscomplexobj(x):
-        return lax.complex(_mean(x.real, axes), _mean(x.imag, axes))
+        return lax.complex(average(x.real, axes), average(x.imag, axes))
     # A product with 1 / count would be fused into some of its users, and round differently there.
     return divide(jnp.sum(x, axes), jnp.asarray(float_count(x, axes), x.dtype))
 
@@ -49,8 +51,8 @@ def _careful(x: Array, axes: Axes) -> _Moments:
     x, count = widen(x), float_count(x, axes)
     unit = _unit(x, axes)
     scaled = x * jnp.expand_dims(1 / unit, axes).astype(x.dtype)
-    rough = _mean(scaled, axes)
-    error = _mean(scaled - jnp.expand_dims(rough, axes), axes)
+    rough = average(scaled, axes)
+    error = average(scaled - jnp.expand_dims(rough, axes), axes)
     mean = jnp.where(jnp.isfinite(rough), rough + error, rough)
     # Deviations from the corrected mean are exactly 0 where all elements are equal.
     residue = error - (mean - rough)
@@ -109,6 +111,7 @@ def spread_and_mean(x: Array, divisor: Array, axes: Axes, root: bool) -> tuple[A
 
 
 @spread_and_mean.defjvp
+@own_settings()
 def _spread_and_mean_jvp(
     axes: Axes, root: bool, primals: Sequence[Array], tangents: Sequence[Array]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:

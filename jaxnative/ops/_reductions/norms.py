@@ -268,3 +268,24 @@ def _renorm(
     over = norms > limit
     result = rescaled(x, jnp.where(over, norms + 1e-7, 1), jnp.where(over, limit, 1))
     return result.astype(input.dtype)
+
+
+@op(jit=False)
+def normalize(input: Tensor, p: Scalar = 2.0, dim: Dims = 1, eps: Scalar = 1e-12) -> Array:
+    """Divides ``input`` by its norm of order ``p`` over ``dim``, or by ``eps`` if that is greater.
+
+    >>> F.normalize(jnp.array([[1.0, 3.0], [0.0, 0.0]]), p=1).tolist()
+    [[0.25, 0.75], [0.0, 0.0]]
+    """
+    return _normalize(input, *split_order("p", p), dim, eps)
+
+
+@compiled(name="normalize")
+def _normalize(
+    input: Tensor, special: Static[float | None], order: Scalar | None, dim: Dims, eps: Scalar
+) -> Array:
+    check_kind(Kind.INEXACT, input=input)
+    x = widen(input)
+    norms = norm_of(lambda: x, special, order, dim, True)
+    least = scalar_as("eps", eps, norms.dtype)
+    return divide(x, jnp.where(norms < least, least, norms).astype(x.dtype)).astype(input.dtype)

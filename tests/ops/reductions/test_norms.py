@@ -93,7 +93,13 @@ def slice_norms(make):
     yield Call(make(2, 3), 2, 2)
 
 
+def normalisations(make):
+    yield Call(make(3, 4))
+    yield Call(make.of([[0, 0], [3, 4], [0.3, 0.4]]), eps=5)
+
+
 TestNorms = suite(
+    Row("nn.functional.normalize", normalisations, dtypes=(torch.float32,)),
     Row("norm", norms, dtypes=DTYPES),
     Row("frobenius_norm", frobenius_norms, dtypes=(torch.int32, torch.float32)),
     # JAX's SVD must know which side is longer.
@@ -205,6 +211,7 @@ def test_each_op_and_the_gradient_follow_a_scale(exponent, order):
     close(ops.foreach_norm(list(x), order), norms)
     close(ops.norm_except_dim(x, order), norms[:, None])
     close(ops.renorm(x, order, 0, 1e-3), x * np.minimum(1e-3 / (norms[:, None] + 1e-7), 1))
+    close(ops.normalize(x, order, eps=0), x / norms[:, None])
     close(_gradients(x, order), _gradients(unit, order))
 
 
@@ -232,3 +239,7 @@ def test_the_euclidean_norm_stores_no_copy():
     x = jax.ShapeDtypeStruct((1000, 1000), jnp.float32)
     program = jax.jit(lambda x, y: (ops.norm(x, 2, 1), ops.dist(x, y))).lower(x, x).compile()
     assert program.memory_analysis().temp_size_in_bytes < x.size
+
+
+def test_eps_survives_float16():
+    np.testing.assert_array_equal(ops.normalize(jnp.zeros((1, 2), jnp.float16)), 0)
