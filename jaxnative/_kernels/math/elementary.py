@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import Rule, with_derivatives
 from jaxnative._kernels.math import erf_and_lgamma, exponential, trigonometric
+from jaxnative._xla.arithmetic import reciprocal_root
 from jaxnative._xla.platforms import on_cpu
 
 Unary = Callable[[Array], Array]
@@ -107,6 +108,7 @@ lgamma = _function(_general_lgamma, erf_and_lgamma.lgamma, lambda t, y, x: t * _
 
 absolute: Unary = with_derivatives(jnp.abs, lambda t, y, x: jnp.real(t * jnp.conj(sign(x))))
 reciprocal = with_derivatives(lambda x: 1 / x, lambda t, y, x: t * -(y * y))
+rsqrt = with_derivatives(reciprocal_root, lambda t, y, x: t * (-0.5 * y * y * y))
 sigmoid = with_derivatives(lambda x: 1 / (1 + jnp.exp(-x)), lambda t, y, x: t * ((1 - y) * y))
 
 safe_sqrt = with_derivatives(

@@ -102,6 +102,16 @@ def reciprocal(input: Tensor) -> Array:
 
 
 @pointwise(Promotion.TO_FLOAT)
+def rsqrt(input: Tensor) -> Array:
+    """``1 / sqrt(input)``.
+
+    >>> ops.rsqrt(jnp.array([4.0, 0.0]))
+    Array([0.5, inf], dtype=float32)
+    """
+    return elementary.rsqrt(input)
+
+
+@pointwise(Promotion.TO_FLOAT)
 def sigmoid(input: Tensor) -> Array:
     """``1 / (1 + exp(-input))``."""
     return elementary.sigmoid(input)
