@@ -4,13 +4,17 @@ from jaxnative.nn._activations import elu as elu
 from jaxnative.nn._softmax import log_softmax as log_softmax
 from jaxnative.nn._softmax import softmax as softmax
 from jaxnative.ops import celu as celu
+from jaxnative.ops import celu_ as celu_
+from jaxnative.ops import elu_ as elu_
 from jaxnative.ops import gelu as gelu
 from jaxnative.ops import glu as glu
 from jaxnative.ops import hardshrink as hardshrink
 from jaxnative.ops import hardsigmoid as hardsigmoid
 from jaxnative.ops import hardswish as hardswish
 from jaxnative.ops import hardtanh as hardtanh
+from jaxnative.ops import hardtanh_ as hardtanh_
 from jaxnative.ops import leaky_relu as leaky_relu
+from jaxnative.ops import leaky_relu_ as leaky_relu_
 from jaxnative.ops import logsigmoid as logsigmoid
 from jaxnative.ops import mish as mish
 from jaxnative.ops import normalize as normalize
@@ -18,8 +22,11 @@ from jaxnative.ops import one_hot as one_hot
 from jaxnative.ops import prelu as prelu
 from jaxnative.ops import relu as relu
 from jaxnative.ops import relu6 as relu6
+from jaxnative.ops import relu_ as relu_
 from jaxnative.ops import rrelu as rrelu
+from jaxnative.ops import rrelu_ as rrelu_
 from jaxnative.ops import selu as selu
+from jaxnative.ops import selu_ as selu_
 from jaxnative.ops import sigmoid as sigmoid
 from jaxnative.ops import silu as silu
 from jaxnative.ops import softmin as softmin
@@ -29,4 +36,5 @@ from jaxnative.ops import softsign as softsign
 from jaxnative.ops import tanh as tanh
 from jaxnative.ops import tanhshrink as tanhshrink
 from jaxnative.ops import threshold as threshold
+from jaxnative.ops import threshold_ as threshold_
 from jaxnative.ops import triplet_margin_loss as triplet_margin_loss
