@@ -6,10 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxnative._xla.bitcasts import bitcast
+
 
 def to_bits(x: Array) -> Array:
     """The bits of ``x`` as signed integers of the same width."""
-    return lax.bitcast_convert_type(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
+    return bitcast(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
 
 
 def _magnitude(bits: Array) -> Array:
@@ -34,7 +36,7 @@ def frexp(x: Array) -> tuple[Array, Array]:
     ordinary = (magnitude != 0) & (magnitude < _infinity_bits(info))
     mantissa = jnp.where(ordinary, (bits ^ magnitude) | (half << info.nmant) | fraction, bits)
     exponent = jnp.where(ordinary, exponent, 0).astype(jnp.int32)
-    return lax.bitcast_convert_type(mantissa, x.dtype), exponent
+    return bitcast(mantissa, x.dtype), exponent
 
 
 def nextafter(x: Array, toward: Array) -> Array:
@@ -46,10 +48,10 @@ def nextafter(x: Array, toward: Array) -> Array:
     stepped = jnp.where(size == 0, (goal ^ goal_size) | 1, jnp.where(shrinks, bits - 1, bits + 1))
     arrived = (bits == goal) | ((size | goal_size) == 0) | (goal_size > infinity)
     result = jnp.where(size > infinity, bits, jnp.where(arrived, goal, stepped))
-    return lax.bitcast_convert_type(result, x.dtype)
+    return bitcast(result, x.dtype)
 
 
 def leading_bits(x: Array, count: int) -> Array:
     """``x`` cut to ``count`` significant bits, so that a product of two such is exact."""
     dropped = int(jnp.finfo(x.dtype).nmant) + 1 - count
-    return lax.bitcast_convert_type(to_bits(x) & -(1 << dropped), x.dtype)
+    return bitcast(to_bits(x) & -(1 << dropped), x.dtype)

@@ -11,6 +11,7 @@ from jaxnative._core.reduction import Axes
 from jaxnative._kernels.math.float_bits import to_bits
 from jaxnative._kernels.order.sorting import sort_keys
 from jaxnative._kernels.reduce.folding import max_of
+from jaxnative._xla.bitcasts import bitcast
 
 
 def _is_float(x: Array) -> bool:
@@ -33,7 +34,7 @@ def _extreme_float(x: Array, axes: Axes, largest: bool) -> Array:
 
     # XLA on CPU would take each slice of bfloat16 through float32 and back.
     best = max_of(keys, (to_bits(x) if x.dtype == jnp.bfloat16 else x,), axes) + nans
-    return lax.bitcast_convert_type(_in_order(best if largest else ~best), x.dtype)
+    return bitcast(_in_order(best if largest else ~best), x.dtype)
 
 
 def extreme(x: Array, axes: Axes, largest: bool) -> Array:

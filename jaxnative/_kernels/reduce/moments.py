@@ -15,6 +15,7 @@ from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.math.float_bits import to_bits
 from jaxnative._kernels.reduce.norms import contract, sum_of_squares
 from jaxnative._xla.batching import largest_in_batch
+from jaxnative._xla.bitcasts import bitcast
 from jaxnative._xla.cutting import reaches
 from jaxnative._xla.platforms import on_cpu
 
@@ -35,7 +36,7 @@ def _unit(x: Array, axes: Axes) -> Array:
     size = jnp.maximum(jnp.abs(x.real), jnp.abs(x.imag)) if jnp.iscomplexobj(x) else jnp.abs(x)
     info: Any = jnp.finfo(size.dtype)
     exponent = jnp.clip(to_bits(jnp.max(size, axes)) >> info.nmant, 1, 2 * info.maxexp - 3)
-    return lax.bitcast_convert_type(exponent << info.nmant, size.dtype)
+    return bitcast(exponent << info.nmant, size.dtype)
 
 
 def average(x: Array, axes: Axes) -> Array:
