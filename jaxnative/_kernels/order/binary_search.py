@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnative._kernels.order.sorting import position_dtype, sort_keys, take
+from jaxnative._kernels.order.sorting import bit_length, position_dtype, sort_keys, take
 
 
 def insertion_points(sequence: Array, values: Array, right: bool, sorter: Array | None) -> Array:
@@ -33,13 +33,14 @@ def insertion_points(sequence: Array, values: Array, right: bool, sorter: Array 
         on_left = answers - on_right
         middle = jnp.minimum(low + on_left - 1, length - 1).astype(signed)
         moves = (on_right > 0) & goes_right(middle)
-        state = jnp.where(moves, 2 * (low + on_left) + on_right, 2 * low + on_left)
-        return state - (fewest >> 1), None
+        stepped = jnp.where(moves, 2 * (low + on_left) + on_right, 2 * low + on_left)
+        return jnp.where(fewest > 0, stepped - (fewest >> 1), state), None
 
-    fewest = np.array([(length + 1) >> step for step in range(length.bit_length())], unsigned)
+    # A symbolic length has steps to spare, which change nothing.
+    fewest = jnp.asarray(length + 1, unsigned) >> np.arange(bit_length(length), dtype=unsigned)
     # Under shard_map, the state must vary over the mesh wherever the sequence or the values do.
     start = jnp.zeros_like(goes_right(jnp.zeros_like(keys, signed)), unsigned)
-    state, _ = lax.scan(halve, start, jnp.asarray(fewest))
+    state, _ = lax.scan(halve, start, fewest)
     return (state >> 1).astype(signed)
 
 

@@ -18,6 +18,7 @@ from jaxnative._kernels.order.sorting import (
     take,
 )
 from jaxnative._kernels.reduce.running import running_count
+from jaxnative._xla.cutting import reaches
 from jaxnative._xla.platforms import on_cpu
 
 _SHORTEST_COUNTED = 4096
@@ -42,17 +43,17 @@ def compact(mask: Array, capacity: int) -> tuple[Array, Array]:
     Also returns, for each position, how many true ones there are up to and including it.
     """
     positions = positions_like(mask)
-    seen = running_count(mask, len(mask), positions.dtype)
+    seen = running_count(mask, mask.size, positions.dtype)
     # A spare slot takes what is not wanted, since dropping it would be an unpredictable branch.
     slots = jnp.where(mask, jnp.minimum(seen - 1, capacity), capacity)
-    padding = jnp.full(capacity + 1, len(mask), positions.dtype).at[slots]
+    padding = jnp.full(capacity + 1, mask.size, positions.dtype).at[slots]
     listed = padding.set(positions, mode="promise_in_bounds", wrap_negative_indices=False)
     return listed[:capacity], seen
 
 
 def consecutive_groups(x: Array, capacity: int) -> Groups:
     """Groups the runs of equal slices along axis 0. A slice with a NaN equals no other."""
-    if len(x) == 0:
+    if x.shape[0] == 0:
         zeros = functools.partial(jnp.zeros, dtype=position_dtype(0))
         values = jnp.zeros((capacity, *x.shape[1:]), x.dtype)
         return Groups(values, zeros(0), zeros(capacity), zeros(()))
@@ -68,12 +69,12 @@ def sorted_groups(x: Array, capacity: int, need_inverse: bool) -> Groups:
 
     Unless ``need_inverse``, the inverse may be empty.
     """
-    if len(x) == 0:
+    if x.shape[0] == 0:
         return consecutive_groups(x, capacity)
     if x.ndim > 1 or kind_of(x.dtype) == Kind.FLOAT:
         return _groups_by_order(x, capacity)
     by_sort = functools.partial(_groups_by_order if need_inverse else _groups_by_sort, x, capacity)
-    if len(x) < _SHORTEST_COUNTED:
+    if not reaches(x.size, _SHORTEST_COUNTED):
         return by_sort()
 
     def by_span() -> Groups:
@@ -96,7 +97,7 @@ def sorted_groups(x: Array, capacity: int, need_inverse: bool) -> Groups:
 
 def _groups_by_order(x: Array, capacity: int) -> Groups:
     keys = sort_keys(x)
-    order = sort_order(keys) if x.ndim == 1 else lexical_order(keys.reshape(len(x), -1).T)
+    order = sort_order(keys) if x.ndim == 1 else lexical_order(keys.reshape(x.shape[0], -1).T)
     groups = consecutive_groups(jnp.take(x, order, axis=0, mode="clip"), capacity)
     inverse = jnp.zeros_like(order).at[order].set(groups.inverse, unique_indices=True)
     return groups._replace(inverse=inverse)

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxnative._kernels.order.grouping import compact
 from jaxnative._kernels.order.sorting import position_dtype, take
@@ -27,7 +28,8 @@ def true_positions(mask: Array, capacity: int) -> tuple[Array, Array]:
         positions, seen = compact(mask, capacity)
         return positions, seen[-1:].sum(dtype=seen.dtype)
 
-    if not may_cut(mask) or mask.size < max(SHORTEST_PACKED, _ELEMENTS_PER_RESULT * capacity):
+    is_fixed = may_cut(mask) and not is_symbolic_dim(capacity)
+    if not is_fixed or mask.size < max(SHORTEST_PACKED, _ELEMENTS_PER_RESULT * capacity):
         return plain(mask)
     return on_cpu(lambda mask: _by_words(mask, capacity), plain, mask)
 

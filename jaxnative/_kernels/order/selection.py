@@ -11,12 +11,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxnative._kernels.order.sorting import (
-    position_dtype,
     positions_like,
     sort_keys,
     sort_order,
     take,
 )
+from jaxnative._xla.cutting import reaches
 from jaxnative._xla.platforms import on_cpu
 
 # The longest run of integers whose maximum XLA's CPU back end takes at the speed of memory.
@@ -33,8 +33,9 @@ def top_positions(x: Array, k: int, largest: bool) -> Array:
     def keys_of(x: Array) -> Array:
         return sort_keys(x) if largest else ~sort_keys(x)
 
-    if k == 0 or x.size == 0 or position_dtype(x.shape[-1]) != np.int32:
-        return sort_order(~keys_of(x))[..., :k]
+    length = x.shape[-1]
+    if not reaches(k, 1) or not reaches(length, 1) or x.size == 0 or length >= 2**31:
+        return lax.slice_in_dim(sort_order(~keys_of(x)), 0, k, axis=-1)
     return on_cpu(
         functools.partial(_top_by_blocks, k=k, keys_of=keys_of),
         lambda x: lax.top_k(keys_of(x), k)[1],
@@ -72,7 +73,8 @@ def ranked_positions(x: Array, ranks: Array) -> tuple[Array, Array]:
     ``ranks`` has shape ``(*batch, count)``. The last element counts as its own successor.
     """
     keys = sort_keys(x)
-    if x.shape[-1] < _SHORTEST_BISECTED_ROW or ranks.shape[-1] > _MOST_BISECTED_RANKS:
+    are_few = ranks.shape[-1] in range(1, _MOST_BISECTED_RANKS + 1)
+    if not (are_few and reaches(x.shape[-1], _SHORTEST_BISECTED_ROW)):
         return _ranked_by_sort(keys, ranks)
     return on_cpu(_ranked_by_bisection, _ranked_by_sort, keys, ranks)
 

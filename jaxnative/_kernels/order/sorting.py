@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxnative._core.dtypes import DType, Kind, kind_of
 from jaxnative._kernels.math.float_bits import to_bits
 from jaxnative._kernels.order import radix_sort
 from jaxnative._kernels.order.sorting_network import sort_columns
 from jaxnative._xla.batching import on_rows
-from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.cutting import may_cut, reaches
 from jaxnative._xla.platforms import on_cpu
 
 # Fewer elements are sorted too soon to repay the compilation of a loop.
@@ -43,8 +44,13 @@ def sort_keys(x: Array) -> Array:
 
 
 def position_dtype(length: int) -> DType:
-    """The narrowest dtype for positions from 0 to ``length``."""
-    return np.dtype(np.int32 if length < 2**31 else np.int64)
+    """The narrowest dtype for positions from 0 to ``length``. A symbolic length has 32 bits."""
+    return np.dtype(np.int64 if reaches(length, 2**31) else np.int32)
+
+
+def bit_length(size: int) -> int:
+    """How many bits ``size`` has, or may have if it is symbolic."""
+    return 31 if is_symbolic_dim(size) else size.bit_length()
 
 
 def positions_like(x: Array) -> Array:
@@ -94,7 +100,7 @@ def _order_on_cpu(keys: Array) -> Array:
     if _suits_radix(keys):
         return radix_sort.sort_rows(positions_like(keys), functools.partial(take, keys))
     # XLA's CPU sort is quick only on one integer operand, so a key and its position share one.
-    shift = (length - 1).bit_length()
+    shift = bit_length(length - 1)
     dtype = np.int32 if 8 * keys.dtype.itemsize + shift <= 32 else np.int64
     with jax.enable_x64(True):
         packed = (keys.astype(dtype) << dtype(shift)) | positions_like(keys).astype(dtype)
@@ -127,7 +133,7 @@ def lexical_order(columns: Array) -> Array:
     ``columns`` holds keys, and has shape ``(columns, rows)``.
     """
     # Each round replaces a group of columns with one of ranks, so wide rows take few sorts.
-    while len(columns) > _COLUMNS_IN_A_ROUND:
+    while reaches(columns.shape[0], _COLUMNS_IN_A_ROUND + 1):
         padded = jnp.pad(columns, ((0, -len(columns) % _COLUMNS_IN_A_ROUND), (0, 0)))
         groups = padded.reshape(-1, _COLUMNS_IN_A_ROUND, columns.shape[1])
         columns = jax.vmap(_lexical_ranks)(groups)

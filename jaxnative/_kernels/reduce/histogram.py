@@ -8,6 +8,8 @@ from jax import Array, lax
 
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.math.float_bits import leading_bits
+from jaxnative._kernels.order.sorting import bit_length
+from jaxnative._kernels.reduce.tallies import tally
 
 Pair = tuple[Array, Array]
 
@@ -70,7 +72,7 @@ def bin_by_search(values: Array, edges: Array) -> Array:
     """
     first = jnp.zeros(values.shape, jnp.int32)
     stop = first + edges.size
-    for _ in range(edges.size.bit_length()):
+    for _ in range(bit_length(edges.size)):
         middle = first + ((stop - first) >> 1)
         below = (values < _edge(edges, middle)) | (first == stop)
         first, stop = jnp.where(below, first, middle + 1), jnp.where(below, middle, stop)
@@ -83,13 +85,8 @@ def bin_totals(
     """Adds up the weights, or counts the points, from each point's position along each axis."""
     shape = tuple(axis.size - 1 for axis in edges)
     size = math.prod(shape)
-    cell, inside = jnp.zeros(len(points), jnp.int32), jnp.ones(len(points), bool)
+    cell, inside = jnp.zeros(points.shape[0], jnp.int32), jnp.ones(points.shape[0], bool)
     for values, axis, position, bins in zip(points.T, edges, positions, shape, strict=True):
         inside &= (values >= axis[0]) & (values <= axis[-1])
         cell = cell * bins + jnp.clip(position, 0, bins - 1)  # The last bin has its right edge.
-    # Counts are integers, because a float32 stops growing at 2**24.
-    addends = jnp.ones((), jnp.uint32) if weights is None else weights
-    # Points outside go to a spare cell, which costs less than a branch for each point.
-    cells = jnp.zeros(size + 1, addends.dtype).at[jnp.where(inside, cell, size)]
-    totals = cells.add(addends, mode="promise_in_bounds", wrap_negative_indices=False)
-    return totals[:size].reshape(shape).astype(points.dtype)
+    return tally(jnp.where(inside, cell, size), weights, size).reshape(shape).astype(points.dtype)

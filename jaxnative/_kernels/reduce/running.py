@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.export import is_symbolic_dim
 
 from jaxnative._core.dtypes import DType
 from jaxnative._xla.cutting import may_cut
@@ -25,7 +26,8 @@ def running_count(counts: Array, most: int, dtype: DType) -> Array:
     def blocked(counts: Array) -> Array:
         return _by_products(counts.astype(jnp.float32)).astype(dtype)
 
-    if not may_cut(counts) or counts.shape[-1] < _SHORTEST_BLOCKED or most >= _LARGEST_EXACT:
+    is_exact = not is_symbolic_dim(most) and most < _LARGEST_EXACT
+    if not (is_exact and may_cut(counts) and counts.shape[-1] >= _SHORTEST_BLOCKED):
         return plain(counts)
     return on_cpu(blocked, plain, counts)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.reduce.extremes import extreme
@@ -18,6 +19,7 @@ from jaxnative._kernels.reduce.running import running_count
 
 _BLOCK_BITS = 4
 _BLOCK = 1 << _BLOCK_BITS
+_RUN_BITS = 12
 
 
 class _Monoid(NamedTuple):
@@ -49,21 +51,37 @@ def identity(reduce: str) -> float:
 def buckets_of(offsets: Array, rows: int) -> Array:
     """For each row, 1 more than its segment. The first and last buckets hold the rows of none."""
     starts = jnp.zeros(rows, offsets.dtype).at[offsets].add(1, mode="drop")
-    return running_count(starts, len(offsets), offsets.dtype)
+    return running_count(starts, offsets.size, offsets.dtype)
+
+
+def _stages(offsets: Array, rows: int) -> list[tuple[Array, int]]:
+    """Takes rows to their buckets. A stage has each item's destination, and how many there are.
+
+    A scatter adds one row at a time, so that errors pile up and float32 stops growing at 2**24.
+    Many rows therefore go first to pieces, which end with a bucket or with a run of rows.
+    """
+    buckets, count = buckets_of(offsets, rows), offsets.size + 1
+    if not is_symbolic_dim(rows) and rows <= 1 << _RUN_BITS:
+        return [(buckets, count)]
+    pieces = count + rows // (1 << _RUN_BITS)
+    firsts = lax.iota(offsets.dtype, offsets.size) + 1 + (offsets >> _RUN_BITS)
+    runs = lax.iota(offsets.dtype, rows) >> _RUN_BITS
+    return [(buckets + runs, pieces), (buckets_of(firsts, pieces), count)]
 
 
 def _scattered(monoid: _Monoid, data: Array, offsets: Array) -> Array:
-    buckets = buckets_of(offsets, len(data))
-    return monoid.scatter(data, buckets, len(offsets) + 1, indices_are_sorted=True)[1:-1]
+    for destinations, count in _stages(offsets, data.shape[0]):
+        data = monoid.scatter(data, destinations, count, indices_are_sorted=True)
+    return data[1:-1]
 
 
 def _blockwise(monoid: _Monoid, data: Array, offsets: Array) -> Array:
     """Reduces whole blocks of rows densely, and each segment's two ragged ends under a mask.
 
-    A scatter takes one row at a time, which is slow and lets rounding errors pile up.
+    A scatter takes one row at a time, which is slow.
     """
     rows, width = data.shape
-    if rows < _BLOCK * len(offsets):
+    if is_symbolic_dim(rows) or is_symbolic_dim(offsets.size) or rows < _BLOCK * offsets.size:
         return _scattered(monoid, data, offsets)
 
     count = -(-rows // _BLOCK)
@@ -88,13 +106,15 @@ def _blockwise(monoid: _Monoid, data: Array, offsets: Array) -> Array:
 
 
 def _reduce(monoid: _Monoid, data: Array, offsets: Array) -> Array:
-    return _blockwise(monoid, data, offsets) if len(offsets) > 1 else data[:0]
+    return _blockwise(monoid, data, offsets) if offsets.size != 1 else data[:0]
 
 
 def spread(values: Array, offsets: Array, rows: int) -> Array:
     """Gives each row its segment's value, and 0 to a row outside all segments."""
-    by_bucket = jnp.pad(values, ((1, 1), (0, 0))).at[buckets_of(offsets, rows)]
-    return by_bucket.get(mode="promise_in_bounds", wrap_negative_indices=False)
+    values = jnp.pad(values, ((1, 1), (0, 0)))
+    for sources, _ in reversed(_stages(offsets, rows)):  # For the sake of the transpose.
+        values = values.at[sources].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return values
 
 
 def _divisor(offsets: Array, dtype: jnp.dtype) -> Array:
@@ -110,7 +130,7 @@ def reduce_segments(reduce: str, data: Array, offsets: Array, initial: Array) ->
         return result / _divisor(offsets, data.dtype) if reduce == "mean" else result
 
     def rule(tangent: Array, result: Array, data: Array, offsets: Array, initial: Array) -> Array:
-        # The transpose of a scatter is a single gather.
+        # The transpose of a scatter is a gather.
         return _scattered(_SUM, tangent * slopes(reduce, result, data, offsets, initial), offsets)
 
     return with_derivatives(value, rule, None, None)(data, offsets, initial)
@@ -120,12 +140,12 @@ def slopes(reduce: str, result: Array, data: Array, offsets: Array, initial: Arr
     """The derivative of each element's segment by that element, and 0 outside all segments."""
 
     def per_row(values: Array) -> Array:
-        return spread(values, offsets, len(data))
+        return spread(values, offsets, data.shape[0])
 
     def total(values: Array) -> Array:
         return per_row(_scattered(_SUM, values.astype(data.dtype), offsets))
 
-    row = jnp.arange(len(data), dtype=offsets.dtype)[:, None]
+    row = jnp.arange(data.shape[0], dtype=offsets.dtype)[:, None]
     inside = (row >= offsets[0]) & (row < offsets[-1])
     if reduce == "sum":
         return inside.astype(data.dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 from jax import Array
+from jax.export import is_symbolic_dim
 
 from jaxnative._core.dims import wrap_dim
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype
@@ -13,7 +14,7 @@ from jaxnative._core.types import Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math.float_bits import leading_bits
 from jaxnative._kernels.order.selection import ranked_positions
-from jaxnative._kernels.order.sorting import position_dtype, take
+from jaxnative._kernels.order.sorting import bit_length, position_dtype, take
 from jaxnative.ops._pointwise.arithmetic import lerp
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
@@ -103,16 +104,17 @@ def _check_arguments(input: Array, q: Array, interpolation: str) -> None:
 
 def _split_rank(q: Array, last: Array, length: int) -> tuple[Array, Array]:
     """The whole and fractional parts of ``q * last``, where ``last`` is less than ``length``."""
-    if q.dtype == jnp.float64 or length <= 2**_FLOAT32_BITS:
-        # The product must round as PyTorch's does. The select keeps it out of a fused multiply-add.
-        terms = [jnp.where(last > 0, q * last.astype(q.dtype), 0)]
-    else:
+    # The product must round as PyTorch's does. The select keeps it out of a fused multiply-add.
+    terms = [jnp.where(last > 0, q * last.astype(q.dtype), 0)]
+    if q.dtype == jnp.float32 and (is_symbolic_dim(length) or length > 2**_FLOAT32_BITS):
         # float32 cannot hold such a rank, but products of half-width pieces are exact.
         width = _FLOAT32_BITS // 2
         head = leading_bits(q, width)
-        digits = (last >> shift & 2**width - 1 for shift in range(0, length.bit_length(), width))
+        digits = (last >> shift & 2**width - 1 for shift in range(0, bit_length(length), width))
         pieces = [digit.astype(q.dtype) * 2.0 ** (width * i) for i, digit in enumerate(digits)]
-        terms = [part * piece for part in (head, q - head) for piece in pieces]
+        fits = last < 2**_FLOAT32_BITS
+        exact = (part * piece for part in (head, q - head) for piece in pieces)
+        terms = [jnp.where(fits, terms[0], 0), *(jnp.where(fits, 0, term) for term in exact)]
     stacked = jnp.stack(terms)
     whole = jnp.floor(stacked)
     excess = jnp.sum(stacked - whole, axis=0)
@@ -129,4 +131,14 @@ def _interpolate(rows: Array, rank: Array, excess: Array, interpolation: str) ->
         return take(rows, jnp.where(rounds_up, higher, lower))
     if interpolation in ("lower", "higher"):
         return take(rows, lower if interpolation == "lower" else higher)
-    return lerp(take(rows, lower), take(rows, higher), excess if interpolation == "linear" else 0.5)
+    weight = excess if interpolation == "linear" else jnp.full_like(excess, 0.5)
+    return _between(take(rows, lower), take(rows, higher), weight)
+
+
+def _between(low: Array, high: Array, weight: Array) -> Array:
+    """``lerp``, or a weighted mean where the difference that it takes would not be finite."""
+    far = jnp.isinf(high - low) | jnp.isinf(low)
+    # A weight of 0 comes with equal ends, and must not multiply an infinity.
+    share = jnp.where(far & (weight > 0), weight, 0.5)
+    mean = (1 - share) * jnp.where(far, low, 0) + share * jnp.where(far, high, 0)
+    return jnp.where(far, mean, lerp(jnp.where(far, 0, low), jnp.where(far, 0, high), weight))

@@ -29,7 +29,7 @@ def searchsorted(
         sorted_sequence: One sequence, or one along the last dimension for each row of ``input``.
         right: Whether an element goes after its equals. ``side="right"`` says the same.
         sorter: The indices that sort ``sorted_sequence``, if it is not sorted. Under a transform,
-            an index out of range is clamped.
+            one that is out of range makes all results for its sequence -1.
 
     >>> ops.searchsorted(jnp.array([1, 3, 3, 7]), jnp.array([3, 5]), side="right")
     Array([3, 3], dtype=int32)
@@ -50,20 +50,24 @@ def searchsorted(
     dtype = result_type(sorted_sequence, input)
     check_kind(Kind.REAL, input=dtype)
     if sorter is not None:
-        sorter = _checked_sorter(sorter, shape)
+        sorter, is_valid = _checked_sorter(sorter, shape)
     sequence, values = sorted_sequence.astype(dtype), input.astype(dtype)
     points = insertion_points(sequence, values, right or side == "right", sorter)
+    if sorter is not None:
+        points = jnp.where(is_valid, points, -1)
     return points.astype(jnp.int32 if out_int32 else index_dtype())
 
 
-def _checked_sorter(sorter: Array, shape: tuple[int, ...]) -> Array:
+def _checked_sorter(sorter: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Indices that are safe to read, and for each sequence whether they are those given."""
     check_kind(Kind.INTEGER, sorter=sorter)
     if sorter.shape != shape:
         raise ValueError(f"sorter must have sorted_sequence's shape {shape}, got {sorter.shape}")
     indices = sorter.astype(index_dtype())
     message = f"sorter must hold indices in [0, {shape[-1]}), got {{index}}"
-    require((indices >= 0) & (indices < shape[-1]), message, IndexError, index=sorter)
-    return jnp.clip(indices, 0, shape[-1] - 1)
+    inside = (indices >= 0) & (indices < shape[-1])
+    require(inside, message, IndexError, index=sorter)
+    return jnp.where(inside, indices, 0), jnp.all(inside, -1, keepdims=len(shape) > 1)
 
 
 @op

@@ -56,13 +56,21 @@ def sort(
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> Array:
-    """The indices that ``sort`` returns."""
+    """The indices that ``sort`` returns.
+
+    >>> ops.argsort(jnp.array([3, 1, 2]))
+    Array([1, 2, 0], dtype=int32)
+    """
     return sort(input, dim, descending, stable=stable).indices
 
 
 @op
 def msort(input: Tensor) -> Array:
-    """The values, sorted along the first dimension."""
+    """The values, sorted along the first dimension.
+
+    >>> ops.msort(jnp.array([[3, 0], [1, 2]])).tolist()
+    [[1, 0], [3, 2]]
+    """
     return sort(input, 0).values
 
 

@@ -82,7 +82,11 @@ def _unique(
     fill_value: Scalar | None = None,
     with_length: bool = False,
 ) -> Any:
-    """Like ``unique``, and returns ``(values, inverse)``. The inverse is empty unless asked for."""
+    """Like ``unique``, and returns ``(values, inverse)``. The inverse is empty unless asked for.
+
+    >>> print(*ops._unique(jnp.array([7, 2, 7]), return_inverse=True))
+    [2 7] [1 0 1]
+    """
     result, length = _group(input, None, False, return_inverse, False, size, fill_value)
     return deliver(result[:2], length, size, with_length)
 
@@ -98,7 +102,11 @@ def _unique2(
     fill_value: Scalar | None = None,
     with_length: bool = False,
 ) -> Any:
-    """Like ``unique``, and returns ``(values, inverse, counts)``, empty where not asked for."""
+    """Like ``unique``, and returns ``(values, inverse, counts)``, empty where not asked for.
+
+    >>> print(*ops._unique2(jnp.array([7, 2, 7]), return_counts=True))
+    [2 7] [] [1 2]
+    """
     result, length = _group(input, None, False, return_inverse, return_counts, size, fill_value)
     return deliver(result, length, size, with_length)
 
@@ -115,7 +123,11 @@ def unique_dim(
     fill_value: Scalar | None = None,
     with_length: bool = False,
 ) -> Any:
-    """Like ``unique`` along ``dim``, and always returns ``(values, inverse, counts)``."""
+    """Like ``unique`` along ``dim``, and always returns ``(values, inverse, counts)``.
+
+    >>> print(*ops.unique_dim(jnp.array([[7, 2], [7, 2]]), 0))
+    [[7 2]] [0 0] [2]
+    """
     result, length = _group(input, _required(dim), False, True, True, size, fill_value)
     return deliver(result, length, size, with_length)
 
@@ -131,7 +143,11 @@ def unique_dim_consecutive(
     fill_value: Scalar | None = None,
     with_length: bool = False,
 ) -> Any:
-    """Like ``unique_consecutive`` along ``dim``; always returns ``(values, inverse, counts)``."""
+    """Like ``unique_consecutive`` along ``dim``; always returns ``(values, inverse, counts)``.
+
+    >>> print(*ops.unique_dim_consecutive(jnp.array([7, 7, 2, 7]), 0))
+    [7 2 7] [0 0 1 2] [2 1 1]
+    """
     result, length = _group(input, _required(dim), True, True, True, size, fill_value)
     return deliver(result, length, size, with_length)
 
@@ -179,7 +195,7 @@ def _group(
     check_kind(Kind.ORDERED, input=input)
     axis = 0 if dim is None else _slice_axis(input.shape, dim)
     slices = input.ravel() if dim is None else jnp.moveaxis(input, axis, 0)
-    room = capacity(size, len(slices))
+    room = capacity(size, slices.shape[0])
     if consecutive:
         groups = consecutive_groups(slices, room)
     else:

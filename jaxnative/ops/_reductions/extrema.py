@@ -48,7 +48,11 @@ def min(input: Tensor, dim: int, keepdim: bool = False) -> Ordered: ...
 def min(input: Tensor, dim: Tensor = None, *, other: Tensor = None) -> Array: ...
 @op(jit=False)
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor = None) -> Any:
-    """The smallest element, or NaN if there is one. It has the three forms of ``max``."""
+    """The smallest element, or NaN if there is one. It has the three forms of ``max``.
+
+    >>> ops.min(jnp.array([2, 1, 3]))
+    Array(1, dtype=int32)
+    """
     return _pick_overload(input, dim, keepdim, other, largest=False)
 
 

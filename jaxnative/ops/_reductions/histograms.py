@@ -19,6 +19,7 @@ from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.reduce import histogram
+from jaxnative._xla.cutting import reaches
 
 
 class Histogram(NamedTuple):
@@ -65,7 +66,11 @@ def histogramdd_bin_edges(
     weight: Tensor | None = None,
     density: bool = False,
 ) -> tuple[Array, ...]:
-    """The edges of ``histogramdd``'s even bins. ``weight`` and ``density`` have no effect."""
+    """The edges of ``histogramdd``'s even bins. ``weight`` and ``density`` have no effect.
+
+    >>> print(*ops.histogramdd_bin_edges(jnp.array([[0.0], [4.0]]), [2]))
+    [0. 2. 4.]
+    """
     return _even_edges(input, bins, _parted(range))
 
 
@@ -78,7 +83,11 @@ def histogramdd_from_bin_cts(
     weight: Tensor | None = None,
     density: bool = False,
 ) -> Array:
-    """The histogram of ``histogramdd`` for numbers of even bins."""
+    """The histogram of ``histogramdd`` for numbers of even bins.
+
+    >>> ops.histogramdd_from_bin_cts(jnp.array([[0.0], [1.0], [4.0]]), [2])
+    Array([2., 1.], dtype=float32)
+    """
     return _with_even_bins(input, bins, _parted(range), weight, density).hist
 
 
@@ -86,7 +95,11 @@ def histogramdd_from_bin_cts(
 def histogramdd_from_bin_tensors(
     input: Tensor, bins: Sequence[Tensor], *, weight: Tensor | None = None, density: bool = False
 ) -> Array:
-    """The histogram of ``histogramdd`` for an array of edges for each coordinate."""
+    """The histogram of ``histogramdd`` for an array of edges for each coordinate.
+
+    >>> ops.histogramdd_from_bin_tensors(jnp.array([[0.5], [3.0]]), [jnp.array([0.0, 1.0, 2.0])])
+    Array([1., 0.], dtype=float32)
+    """
     return _with_edges(input, bins, weight, density).hist
 
 
@@ -152,7 +165,7 @@ def _histogram(
     density: bool,
 ) -> Histogram:
     shape = tuple(axis.size - 1 for axis in edges)
-    if math.prod(shape) >= np.iinfo(np.int32).max:
+    if reaches(math.prod(shape), np.iinfo(np.int32).max):
         raise ValueError(f"bins must make fewer than 2**31 - 1 cells, got {shape}")
     points, axes = _points(input), [widen(axis) for axis in edges]
     weights = None if weight is None else _weights(weight, input)
@@ -189,7 +202,7 @@ def _bin_counts(bins: Dims, coordinates: int) -> tuple[int, ...]:
 
 
 def _data_bounds(points: Array) -> tuple[Array, Array]:
-    if len(points) == 0:
+    if points.shape[0] == 0:
         return jnp.zeros(points.shape[1], points.dtype), jnp.ones(points.shape[1], points.dtype)
     return histogram.column_bounds(points)
 

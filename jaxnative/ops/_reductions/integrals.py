@@ -53,8 +53,8 @@ def _at_points(y: Array, x: Array, axis: int) -> Array:
     """``axis`` counts from the end."""
     check_kind(Kind.NUMERIC, x=x)
     if x.ndim == 1:
-        if len(x) != y.shape[axis]:
-            raise ValueError(f"x must have one point for each of {y.shape[axis]}, got {len(x)}")
+        if x.size != y.shape[axis]:
+            raise ValueError(f"x must have one point for each of {y.shape[axis]}, got {x.size}")
         x = x.reshape(-1, *[1] * (-axis - 1))
     x = jnp.expand_dims(x, range(y.ndim - x.ndim))
     # Integer points may be too large for a float, though their differences are not.

@@ -75,6 +75,10 @@ def segment_reduce_backward(
     """The gradient of ``segment_reduce`` by ``data``, given its ``output`` and that one's ``grad``.
 
     Ties for a maximum or minimum share the gradient, and an element in no segment gets 0.
+
+    >>> data, output, lengths = jnp.array([3.0, 3.0, 1.0]), jnp.array([3.0]), jnp.array([3])
+    >>> ops.segment_reduce_backward(jnp.ones(1), output, data, "max", lengths=lengths)
+    Array([0.5, 0.5, 0. ], dtype=float32)
     """
     reduce, axis, start = _options(data, reduce, axis, initial)
     check_same_dtype(grad=grad, output=output, data=data)
@@ -83,7 +87,7 @@ def segment_reduce_backward(
 
     def backward(grad: Array, output: Array, data: Array, bounds: Array) -> Array:
         slopes = segments.slopes(reduce, output, data, bounds, start)
-        return segments.spread(grad, bounds, len(data)) * slopes
+        return segments.spread(grad, bounds, data.shape[0]) * slopes
 
     rows = functools.partial(_as_rows, axis=axis)
     result = _for_each(backward, rows(grad), rows(output), rows(data), bounds)

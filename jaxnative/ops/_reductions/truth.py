@@ -27,13 +27,21 @@ def _truth(kernel: Callable[..., Array], input: Array, dim: Dims | None, keepdim
 
 @op
 def all(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Array:
-    """Whether no element is zero. uint8 gives uint8, and an empty ``dim`` reduces nothing."""
+    """Whether no element is zero. uint8 gives uint8, and an empty ``dim`` reduces nothing.
+
+    >>> ops.all(jnp.array([[1, 2], [0, 3]]), 1).tolist()
+    [True, False]
+    """
     return _truth(jnp.all, input, dim, keepdim)
 
 
 @op
 def any(input: Tensor, dim: Dims | None = None, keepdim: bool = False) -> Array:
-    """Whether some element is not zero. uint8 gives uint8, and an empty ``dim`` reduces nothing."""
+    """Whether some element is not zero. uint8 gives uint8, and an empty ``dim`` reduces nothing.
+
+    >>> ops.any(jnp.array([[0, 0], [0, 3]]), 1).tolist()
+    [False, True]
+    """
     return _truth(jnp.any, input, dim, keepdim)
 
 

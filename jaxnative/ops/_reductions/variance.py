@@ -96,7 +96,11 @@ def var_mean(
     *,
     correction: Scalar | None = None,
 ) -> tuple[Array, Array]:
-    """``var`` and the mean, for the cost of ``var`` alone."""
+    """``var`` and the mean, for the cost of ``var`` alone.
+
+    >>> print(*ops.var_mean(jnp.array([1.0, 2.0])))
+    0.5 1.5
+    """
     return _statistics(input, dim, unbiased, keepdim, correction, root=False)
 
 
@@ -110,5 +114,9 @@ def std_mean(
     *,
     correction: Scalar | None = None,
 ) -> tuple[Array, Array]:
-    """``std`` and the mean, for the cost of ``std`` alone."""
+    """``std`` and the mean, for the cost of ``std`` alone.
+
+    >>> print(*ops.std_mean(jnp.array([1.0, 3.0]), correction=0))
+    1.0 2.0
+    """
     return _statistics(input, dim, unbiased, keepdim, correction, root=True)

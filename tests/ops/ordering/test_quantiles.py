@@ -1,5 +1,6 @@
 """Quantiles against PyTorch."""
 
+import functools
 import math
 from fractions import Fraction
 
@@ -25,7 +26,8 @@ from tests.harness import (
 )
 
 LARGE = 5003
-INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
+BETWEEN = ("linear", "midpoint")
+INTERPOLATIONS = (*BETWEEN, "lower", "higher", "nearest")
 DTYPES = (torch.int32, torch.bfloat16, torch.float32, torch.float64)
 both_ops = pytest.mark.parametrize("name", ["quantile", "nanquantile"])
 
@@ -56,10 +58,22 @@ TestTable = suite(
 def hard_rows(length):
     """Distinct values, heavy ties, one NaN, many NaNs, only NaNs, and infinities."""
     x = Maker(torch.float32)(6, length)
-    x[1] = x[1].round()
+    x[1] = x[1].round() + 0  # PyTorch leaves the order of the two zeros open.
     x[2, 3] = x[3, ::3] = x[4] = math.nan
     x[5, 0], x[5, 1] = math.inf, -math.inf
     return x
+
+
+def oracle(name):
+    """PyTorch's, but next to an infinity that infinity, where its interpolation gives NaN."""
+
+    def quantile(*args, interpolation="linear"):
+        at = functools.partial(getattr(torch, name), *args)
+        ends = at(interpolation="lower") + at(interpolation="higher")
+        result = at(interpolation=interpolation)
+        return torch.where(ends.isinf(), ends, result) if interpolation in BETWEEN else result
+
+    return quantile
 
 
 @both_ops
@@ -68,7 +82,7 @@ def test_interpolations(name, interpolation, exhaustive):
     q = torch.tensor([0, 0.05, 0.25, 0.5, 0.7, 1])
     for length in (11, LARGE) if exhaustive or interpolation == "linear" else (11,):
         call = Call(hard_rows(length), q, 1, interpolation=interpolation)
-        check_call(getattr(ops, name), getattr(torch, name), call)
+        check_call(getattr(ops, name), oracle(name), call)
 
 
 @pytest.mark.usefixtures("default_platform_branch")
@@ -77,7 +91,8 @@ def test_branch_for_accelerators():
 
 
 def test_many_quantiles_of_a_long_row():
-    check_call(ops.quantile, torch.quantile, Call(hard_rows(LARGE), torch.linspace(0, 1, 101), 1))
+    call = Call(hard_rows(LARGE), torch.linspace(0, 1, 101), 1)
+    check_call(ops.quantile, oracle("quantile"), call)
 
 
 def test_vmap_and_gradient_of_long_rows():
@@ -128,3 +143,17 @@ def test_the_gradient_of_a_tied_quantile_follows_a_stable_sort(seed, spread, q):
     expected[order[math.ceil(rank)]] += rank % 1
     expected[order[math.floor(rank)]] += 1 - rank % 1
     np.testing.assert_allclose(jax.grad(ops.quantile)(x, q), expected, atol=1e-7)
+
+
+def test_interpolating_toward_an_infinity():
+    x, q = jnp.array([1, 4, math.inf]), jnp.array([0.5, 0.8, 1])
+    assert ops.quantile(x, q).tolist() == [4, math.inf, math.inf]
+    assert ops.quantile(-x, 1 - q).tolist() == [-4, -math.inf, -math.inf]
+    np.testing.assert_allclose(jax.grad(ops.quantile)(x, 0.8), [0, 0.4, 0.6], 1e-6)
+    assert jnp.isnan(ops.quantile(jnp.array([-math.inf, math.inf]), 0.5))
+
+
+@given(st.integers(-100, 127), st.integers(0, 16))
+def test_a_quantile_follows_a_scale(exponent, sixteenths):
+    x, q = np.ldexp(np.float32([-1.5, 1.75]), exponent), sixteenths / 16
+    assert ops.quantile(x, q) == math.ldexp(3.25 * q - 1.5, exponent)

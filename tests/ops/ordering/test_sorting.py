@@ -16,6 +16,7 @@ from jaxnative import ops
 from jaxnative._kernels.order.sorting import sort_integers
 from jaxnative._kernels.order.sorting_network import sort_columns
 from tests.harness import (
+    FREE,
     Call,
     Maker,
     OpInfo,
@@ -137,7 +138,15 @@ TestTable = suite(
         opinfo=stably(torch.argsort),
     ),
     Row("msort", msorts, dtypes=(torch.float32,)),
-    Row("topk", topks, stable_topk, DTYPES, opinfo=OpInfo(reference=stable_topk)),
+    Row(
+        "topk",
+        topks,
+        stable_topk,
+        DTYPES,
+        opinfo=OpInfo(reference=stable_topk),
+        # As in lax.top_k, the size must be known to reach k.
+        symbolic=lambda make: Call(make(FREE, FREE), 1),
+    ),
     Row("searchsorted", searches, dtypes=DTYPES, differentiable=False),
     Row("bucketize", buckets, dtypes=(torch.float32,), differentiable=False),
 )
@@ -228,9 +237,20 @@ def test_radix_sort_stays_one_native_loop_under_vmap_and_grad():
     np.testing.assert_array_equal(compiled(x), np.argsort(x, kind="stable").argsort())
 
 
-def test_the_number_of_rows_may_be_unknown():
-    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 8"), np.float32)
-    assert jax.eval_shape(ops.argsort, x).shape == x.shape
+def test_the_number_of_rows_and_k_may_be_unknown():
+    def order(x):
+        return ops.argsort(x), ops.topk(x, 2).values, ops.topk(x, x.shape[0], 0).values
+
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 200"), np.float32)
+    assert [y.shape for y in jax.eval_shape(order, x)] == [x.shape, (x.shape[0], 2), x.shape]
+
+
+def test_one_exported_search_serves_every_length():
+    shapes = (jax.export.symbolic_shape("n"), (20,))
+    specs = (jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
+    search, make = jax.export.export(jax.jit(ops.searchsorted))(*specs).call, Maker(torch.float32)
+    for length in (1, 2, 5, 16):
+        check_call(search, torch.searchsorted, Call(make(length), make(20)))
 
 
 def test_nested_vmap_of_long_rows():
@@ -283,10 +303,10 @@ def test_searchsorted_probes_as_pytorch_does_at_every_length(exhaustive):
         check_call(ops.searchsorted, torch.searchsorted, Call(make(20, length), make(20, 20)))
 
 
-def test_a_sorter_out_of_range_raises_eagerly_and_is_clamped_under_jit():
+def test_a_sorter_out_of_range_raises_eagerly_and_gives_no_index_under_jit():
     sequence, sorter = jnp.array([1, 2, 3]), jnp.array([0, 1, 7])
     assert_refused(ops.searchsorted, sequence, 3, sorter=sorter, match="got 7", error=IndexError)
-    assert jax.jit(ops.searchsorted)(sequence, 3, sorter=sorter) == 2
+    assert jax.jit(ops.searchsorted)(sequence, 3, sorter=sorter) == -1
 
 
 floats = functools.partial(arrays, np.float32, elements=st.floats(width=32))

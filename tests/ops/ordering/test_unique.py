@@ -147,7 +147,8 @@ def test_many_and_wide_slices(exhaustive):
         # Nearly all zeros, so that rows repeat, and differ late.
         x = Maker(torch.float32)(rows, columns, low=-1, high=1)
         x = x.sign() * (x.abs() > 1 - 1.5 / columns)
-        check("unique_dim", torch.cat([x, x[:5]]), 0)
+        # PyTorch leaves open which of two rows it keeps, if only the sign of a zero differs.
+        check("unique_dim", torch.cat([x, x[:5]]) + 0, 0)
 
 
 @each_op

@@ -1,5 +1,6 @@
 """Histograms against PyTorch."""
 
+import functools
 import math
 
 import jax
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 
 from jaxnative import interop, ops
 from tests.harness import (
+    BATCH,
+    FREE,
     Call,
     Maker,
     Row,
@@ -69,15 +72,17 @@ def any_bins(make):
     yield Call(make(3, 2), [make.of([0, 1]), 2])
 
 
+histograms = functools.partial(Row, differentiable=False, symbolic=BATCH)
+
 TestHistograms = suite(
-    Row("histogramdd", any_bins, dtypes=FLOATS[:1], differentiable=False),
-    Row("histogramdd_bin_edges", even_bins, dtypes=FLOATS[:1], differentiable=False),
-    Row("histogramdd_from_bin_cts", even_bins_with_weights, dtypes=FLOATS, differentiable=False),
-    Row(
+    histograms("histogramdd", any_bins, dtypes=FLOATS[:1]),
+    histograms("histogramdd_bin_edges", even_bins, dtypes=FLOATS[:1]),
+    histograms("histogramdd_from_bin_cts", even_bins_with_weights, dtypes=FLOATS),
+    histograms(
         "histogramdd_from_bin_tensors",
         given_edges,
         dtypes=(*FLOATS, torch.bfloat16),
-        differentiable=False,
+        symbolic=lambda make: Call(make(FREE, 1), [make(FREE).sort().values]),
     ),
 )
 
@@ -175,3 +180,8 @@ def test_memory_does_not_grow_with_points_times_bins(bins):
     points = jax.ShapeDtypeStruct((1_000_000, 2), jnp.float32)
     program = jax.jit(lambda x: ops.histogramdd(x, bins)).lower(points).compile()
     assert program.memory_analysis().temp_size_in_bytes < 8 * 4 * points.size
+
+
+def test_many_weights_in_one_bin_add_up_accurately():
+    points, weight = np.zeros((10**6, 1), np.float32), np.full(10**6, 0.1, np.float32)
+    np.testing.assert_allclose(ops.histogramdd(points, 1, weight=weight).hist, 1e5, 1e-4)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from jaxnative import ops
 from tests.harness import (
+    BATCH,
     Call,
     Maker,
     OpInfo,
@@ -72,6 +73,7 @@ TestSegments = suite(
         torch.ops.aten._segment_reduce_backward,
         dtypes=(torch.float32,),
         differentiable=False,
+        symbolic=BATCH,
     ),
 )
 
@@ -153,3 +155,28 @@ def test_every_element_is_summed_once(bounds):
     data, offsets = np.arange(9001, dtype=np.float32) % 251, np.sort(bounds)
     wanted = np.diff(np.cumsum([0, *data])[offsets])
     np.testing.assert_array_equal(ops.segment_reduce(data, "sum", offsets=offsets), wanted)
+
+
+@pytest.mark.optimised
+def test_derivatives_do_not_stall_past_the_integers_of_float32():
+    def derivatives(x, lengths):
+        total = functools.partial(ops.segment_reduce, reduce="sum", lengths=lengths)
+        return jax.jvp(total, (x,), (x,))[1]
+
+    size = 20_000_000
+    assert jax.jit(derivatives)(jnp.ones(size), jnp.array([size])) == size
+
+
+@given(st.lists(st.sampled_from([0, 1, 4095, 4096, 4097, 8192, 12_288]), min_size=5, max_size=5))
+def test_derivatives_reach_every_element_once(bounds):
+    tangent, offsets = np.arange(12_288, dtype=np.float32) % 251, np.sort(bounds)
+    change, gradient = _both_derivatives(tangent, offsets)
+    np.testing.assert_array_equal(change, np.diff(np.cumsum([0, *tangent])[offsets]))
+    expected = np.repeat([0, *change, 0], np.diff([0, *offsets, len(tangent)]))
+    np.testing.assert_array_equal(gradient, expected)
+
+
+@jax.jit
+def _both_derivatives(x, offsets):
+    change = jax.jvp(lambda x: ops.segment_reduce(x, "sum", offsets=offsets), (x,), (x,))[1]
+    return change, ops.segment_reduce_backward(change, change, x, "sum", offsets=offsets)
