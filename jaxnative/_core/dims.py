@@ -78,6 +78,14 @@ def check_shape(expected: Sequence[int | str], **arrays: Tensor) -> None:
             raise ValueError(f"{name} must have shape ({sizes}), got {shape}")
 
 
+def check_broadcasts_to(shape: Sequence[int], **arrays: Array) -> None:
+    """Refuses any of the named arrays that does not expand to ``shape``."""
+    for name, array in arrays.items():
+        sizes = zip(reversed(array.shape), reversed(shape), strict=False)
+        if array.ndim > len(shape) or any(own not in (1, size) for own, size in sizes):
+            raise ValueError(f"{name} must broadcast to {tuple(shape)}, got shape {array.shape}")
+
+
 def check_min_ndim(least: int, array: Array, name: str = "input") -> None:
     """Refuses an array of fewer than ``least`` dimensions."""
     if array.ndim < least:
