@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.dtypes import matmul_precision
+from jaxnative._core.settings import own_settings
 from jaxnative._kernels.math.float_bits import frexp
 from jaxnative._xla.batching import largest_in_batch
 from jaxnative._xla.cutting import reaches
@@ -98,5 +99,6 @@ def matrix_exponential(a: Array) -> Array:
 
 
 @matrix_exponential.defjvp
+@own_settings()
 def _matrix_exponential_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
     return jax.jvp(functools.partial(_exponential, repeat=_reversible_loop), primals, tangents)

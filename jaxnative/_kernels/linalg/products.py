@@ -5,6 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
+from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import compute_dtype, matmul_precision, widen
 from jaxnative._xla.platforms import on_cpu
 
@@ -12,8 +13,9 @@ from jaxnative._xla.platforms import on_cpu
 def accumulating(product: Callable[..., Array], a: Array, b: Array) -> Array:
     """``product(a, b)`` in the dtype that they compute in, for the caller to round once.
 
-    ``product`` takes JAX's keywords ``precision`` and ``preferred_element_type``. On GPU and TPU,
-    half-precision operands stay as they are, which is what their matrix units are fast at.
+    ``product`` is bilinear, and takes JAX's keywords ``precision`` and ``preferred_element_type``.
+    On GPU and TPU, half-precision operands stay as they are, which is what their matrix units are
+    fast at.
     """
     wide = compute_dtype(a.dtype)
 
@@ -22,9 +24,15 @@ def accumulating(product: Callable[..., Array], a: Array, b: Array) -> Array:
             widen(a), widen(b), precision=matmul_precision(), preferred_element_type=wide
         )
 
-    def native(a: Array, b: Array) -> Array:
-        return product(a, b, precision=None, preferred_element_type=wide)
+    def narrow(a: Array, b: Array) -> Array:
+        return product(a, b, precision=None, preferred_element_type=a.dtype).astype(wide)
 
+    # JAX's own gradient would multiply a float32 cotangent, and widen the other operand to match.
+    native = with_derivatives(
+        lambda a, b: product(a, b, precision=None, preferred_element_type=wide),
+        lambda t, y, a, b: narrow(t, b),
+        lambda t, y, a, b: narrow(a, t),
+    )
     return widened(a, b) if a.dtype == wide else on_cpu(widened, native, a, b)
 
 

@@ -23,7 +23,7 @@ def linalg_matrix_exp(input: Tensor) -> Array:
            [0., 1.]], dtype=float32)
     """
     check_square("input", input)
-    exponential = jnp.exp if input.shape[-1] <= 1 else matrix_exponential
+    exponential = jnp.exp if input.shape[-1] in (0, 1) else matrix_exponential
     result: Array = exponential(widen(input))
     return result.astype(input.dtype)
 

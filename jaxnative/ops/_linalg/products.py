@@ -1,100 +1,234 @@
-"""Contractions."""
+"""Products of matrices and vectors."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import functools
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
+from jax.typing import DTypeLike
 
-from jaxnative._core.dims import broadcast_shape, int_list, wrap_dims
+from jaxnative._core.dims import check_broadcasts_to, check_min_ndim, check_shape
 from jaxnative._core.dtypes import (
+    DType,
     Kind,
+    canonical,
     check_kind,
     check_same_dtype,
     compute_dtype,
-    matmul_precision,
+    kind_of,
     widen,
 )
 from jaxnative._core.op import op
-from jaxnative._core.types import Dims, Tensor
+from jaxnative._core.promotion import result_type, scalar_as
+from jaxnative._core.types import Scalar, Tensor
+from jaxnative._kernels.linalg.products import accumulating, matrix_product
 
 
-@op
-def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Dims] = 2) -> Array:
-    """Contracts the last ``dims`` dimensions of ``a`` with the first of ``b``, or two listed sets.
+def batch_shape(**matrices: Array) -> tuple[int, ...]:
+    """What all but the last two dimensions of the named arrays broadcast to."""
+    try:
+        return tuple(jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices.values())))
+    except ValueError:
+        described = " and ".join(f"{name} {x.shape}" for name, x in matrices.items())
+        raise ValueError(f"the batches of {described} do not broadcast") from None
 
-    A contracted dimension of size 1 broadcasts.
 
-    >>> ops.tensordot(jnp.ones((2, 3)), jnp.ones((4, 3)), ([1], [1])).shape
-    (2, 4)
+def _check_factors(left: tuple[str, ...], right: tuple[str, ...], **factors: Array) -> None:
+    """``left`` and ``right`` name the sizes of the two factors. Those of one name must agree."""
+    (first, a), (second, b) = factors.items()
+    check_kind(Kind.NUMERIC, **factors)
+    check_same_dtype(**factors)
+    check_shape(left, **{first: a})
+    sizes = dict(zip(left, a.shape, strict=True))
+    check_shape([sizes.get(name, name) for name in right], **{second: b})
+
+
+_VECTORS = ("k",), ("k",)
+_MATRIX_AND_VECTOR = ("n", "k"), ("k",)
+_MATRICES = ("n", "k"), ("k", "m")
+_BATCHES = ("b", "n", "k"), ("b", "k", "m")
+
+
+def product_dtype(dtype: DType, out_dtype: DTypeLike | None) -> DType:
+    """The dtype of a product, which for half-precision factors may be float32."""
+    chosen = dtype if out_dtype is None else canonical(out_dtype)
+    if chosen not in (dtype, compute_dtype(dtype)):
+        raise TypeError(f"out_dtype must be {dtype}, or float32 for half precision, got {chosen}")
+    return chosen
+
+
+@op(aten=["linalg_matmul"])
+def matmul(input: Tensor, other: Tensor) -> Array:
+    """The matrix product over the last two dimensions. The others broadcast.
+
+    A vector is a row on the left and a column on the right. The dtypes must be the same.
+
+    >>> ops.matmul(jnp.array([[1, 2], [3, 4]]), jnp.array([10, 1]))
+    Array([12, 34], dtype=int32)
     """
-    check_kind(Kind.NUMERIC, a=a, b=b)
-    check_same_dtype(a=a, b=b)
-    dtype, wide = a.dtype, compute_dtype(a.dtype)
-    axes = _contracted_axes(dims, a, b)
-    for i, j in zip(*axes, strict=True):
-        if a.shape[i] == b.shape[j]:
-            continue
-        if 1 not in (a.shape[i], b.shape[j]):
-            raise ValueError(f"dim {i} of a {a.shape} does not match dim {j} of b {b.shape}")
-        a, b = jnp.sum(a, i, wide, keepdims=True), jnp.sum(b, j, wide, keepdims=True)
-    return lax.dot_general(a, b, (axes, ((), ())), matmul_precision(), wide).astype(dtype)
-
-
-def _contracted_axes(dims: Any, a: Array, b: Array) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    if isinstance(dims, tuple) and len(dims) == 1:  # PyTorch takes an array of one element.
-        [dims] = dims
-    if type(dims) is int:
-        if not 0 <= dims <= min(a.ndim, b.ndim):
-            raise ValueError(f"dims must be in [0, {min(a.ndim, b.ndim)}], got {dims}")
-        return tuple(range(a.ndim - dims, a.ndim)), tuple(range(dims))
-    if not isinstance(dims, tuple) or len(dims) != 2:
-        raise TypeError(f"dims must be an int or two sequences of ints, got {dims!r}")
-    of_a, of_b = wrap_dims(dims[0], a.ndim, "dims[0]"), wrap_dims(dims[1], b.ndim, "dims[1]")
-    if len(of_a) != len(of_b) or len(of_a) > min(a.ndim, b.ndim):
-        raise ValueError(f"dims must pair dimensions of {a.shape} and {b.shape}, got {dims}")
-    return of_a, of_b
+    check_kind(Kind.NUMERIC, input=input, other=other)
+    check_same_dtype(input=input, other=other)
+    check_min_ndim(1, input)
+    check_min_ndim(1, other, "other")
+    if input.shape[-1] != other.shape[-2:][0]:
+        raise ValueError(f"input {input.shape} and other {other.shape} cannot be multiplied")
+    batch_shape(input=input, other=other)
+    return matrix_product(input, other).astype(input.dtype)
 
 
 @op
-def trilinear(
-    i1: Tensor,
-    i2: Tensor,
-    i3: Tensor,
-    expand1: Dims,
-    expand2: Dims,
-    expand3: Dims,
-    sumdim: Dims,
-    unroll_dim: int = 1,
+def mm(input: Tensor, mat2: Tensor, out_dtype: DTypeLike | None = None) -> Array:
+    """The product of two matrices. For half precision, ``out_dtype`` may be float32.
+
+    >>> ops.mm(jnp.array([[1, 2]]), jnp.array([[10], [1]]))
+    Array([[12]], dtype=int32)
+    """
+    _check_factors(*_MATRICES, input=input, mat2=mat2)
+    return matrix_product(input, mat2).astype(product_dtype(input.dtype, out_dtype))
+
+
+@op
+def bmm(input: Tensor, mat2: Tensor, out_dtype: DTypeLike | None = None) -> Array:
+    """``mm`` for each pair in two batches of the same length.
+
+    >>> ops.bmm(jnp.ones((8, 2, 3)), jnp.ones((8, 3, 4))).shape
+    (8, 2, 4)
+    """
+    _check_factors(*_BATCHES, input=input, mat2=mat2)
+    return matrix_product(input, mat2).astype(product_dtype(input.dtype, out_dtype))
+
+
+@op
+def mv(input: Tensor, vec: Tensor) -> Array:
+    """The product of a matrix and a vector.
+
+    >>> ops.mv(jnp.array([[1, 2], [3, 4]]), jnp.array([10, 1]))
+    Array([12, 34], dtype=int32)
+    """
+    _check_factors(*_MATRIX_AND_VECTOR, input=input, vec=vec)
+    return matmul(input, vec)
+
+
+@op(aliases={"other": "tensor"})
+def dot(input: Tensor, tensor: Tensor) -> Array:
+    """The sum of the products of two vectors' elements. Unlike NumPy's, it takes no matrices.
+
+    >>> ops.dot(jnp.array([1, 2]), jnp.array([10, 1]))
+    Array(12, dtype=int32)
+    """
+    _check_factors(*_VECTORS, input=input, tensor=tensor)
+    return matmul(input, tensor)
+
+
+@op
+def vdot(input: Tensor, other: Tensor) -> Array:
+    """``dot`` with the conjugate of ``input``.
+
+    >>> ops.vdot(jnp.array([3 + 4j]), jnp.array([3 + 4j]))
+    Array(25.+0.j, dtype=complex64)
+    """
+    _check_factors(*_VECTORS, input=input, other=other)
+    return matmul(jnp.conj(input), other)
+
+
+def _added(input: Array, product: Array, beta: Scalar, alpha: Scalar, dtype: DType) -> Array:
+    """``beta * input + alpha * product``, rounded once to ``dtype``."""
+    check_broadcasts_to(product.shape, input=input)
+    beta, alpha = scalar_as("beta", beta, product.dtype), scalar_as("alpha", alpha, product.dtype)
+    # The finite elements stay, so that beta has its true gradient at 0.
+    addend = jnp.where((beta == 0) & ~jnp.isfinite(input), False, input).astype(product.dtype)
+    result: Array = beta * addend + alpha * product
+    return result.astype(dtype)
+
+
+def _check_addend(input: Array, *dtypes: DType) -> None:
+    if input.dtype not in dtypes:
+        raise TypeError(f"input must be {dtypes[0]}, as the factors are, got {input.dtype}")
+
+
+@op
+def addmm(
+    input: Tensor,
+    mat1: Tensor,
+    mat2: Tensor,
+    out_dtype: DTypeLike | None = None,
+    *,
+    beta: Scalar = 1,
+    alpha: Scalar = 1,
 ) -> Array:
-    """Multiplies three arrays and sums over ``sumdim``, without forming the whole product.
+    """``beta * input + alpha * mm(mat1, mat2)``. With ``beta=0``, NaN in ``input`` is ignored.
 
-    ``expandN`` lists where ``iN`` gets a dimension of size 1. ``unroll_dim`` has no effect.
-
-    >>> x, weight = jnp.ones((8, 3)), jnp.ones((5, 3, 3))
-    >>> ops.trilinear(x, weight, x, [1, 3], [0], [1, 2], [2, 3]).shape  # A bilinear layer.
-    (8, 5)
+    >>> ops.addmm(jnp.array([100, 200]), jnp.array([[1]]), jnp.array([[2, 3]]), alpha=10)
+    Array([[120, 230]], dtype=int32)
     """
-    operands = {"i1": i1, "i2": i2, "i3": i3}
-    check_kind(Kind.NUMERIC, **operands)
-    check_same_dtype(**operands)
-    rank = i1.ndim + len(int_list(expand1, "expand1"))
-    if not 0 <= unroll_dim < rank:
-        raise IndexError(f"unroll_dim must be in [0, {rank - 1}], got {unroll_dim}")
-    for index, expand in enumerate((expand1, expand2, expand3), start=1):
-        x, axes = operands[f"i{index}"], wrap_dims(expand, rank, f"expand{index}")
-        if x.ndim + len(axes) != rank:
-            raise ValueError(f"expand{index} must bring {x.shape} to {rank} dims, got {expand}")
-        operands[f"i{index}"] = jnp.expand_dims(widen(x), axes)
-    shape = broadcast_shape(**operands)
-    terms: list[Any] = []
-    for x in operands.values():
-        # Dropping the broadcast axes shows einsum which pair is cheapest to contract first.
-        labels = [axis for axis in range(rank) if x.shape[axis] == shape[axis]]
-        terms += [x.reshape([shape[axis] for axis in labels]), labels]
-    summed = wrap_dims(sumdim, rank, "sumdim")
-    kept = [axis for axis in range(rank) if axis not in summed]
-    result: Array = jnp.einsum(*terms, kept, precision=matmul_precision())
-    return result.astype(i1.dtype)
+    _check_factors(*_MATRICES, mat1=mat1, mat2=mat2)
+    dtype = product_dtype(mat1.dtype, out_dtype)
+    _check_addend(input, mat1.dtype, dtype)
+    return _added(input, matrix_product(mat1, mat2), beta, alpha, dtype)
+
+
+@op
+def baddbmm(
+    input: Tensor,
+    batch1: Tensor,
+    batch2: Tensor,
+    out_dtype: DTypeLike | None = None,
+    *,
+    beta: Scalar = 1,
+    alpha: Scalar = 1,
+) -> Array:
+    """Like ``addmm``, with ``bmm(batch1, batch2)``.
+
+    >>> ops.baddbmm(jnp.zeros(4), jnp.ones((8, 2, 3)), jnp.ones((8, 3, 4))).shape
+    (8, 2, 4)
+    """
+    _check_factors(*_BATCHES, batch1=batch1, batch2=batch2)
+    dtype = product_dtype(batch1.dtype, out_dtype)
+    _check_addend(input, batch1.dtype, dtype)
+    return _added(input, matrix_product(batch1, batch2), beta, alpha, dtype)
+
+
+@op(changes_shape=True)
+def addbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1
+) -> Array:
+    """Like ``addmm``, with the sum of the matrices in ``bmm(batch1, batch2)``.
+
+    >>> ops.addbmm(jnp.zeros(()), jnp.ones((8, 1, 3)), jnp.ones((8, 3, 2)))
+    Array([[24., 24.]], dtype=float32)
+    """
+    _check_factors(*_BATCHES, batch1=batch1, batch2=batch2)
+    _check_addend(input, batch1.dtype)
+    product = accumulating(functools.partial(jnp.tensordot, axes=((0, 2), (0, 1))), batch1, batch2)
+    return _added(input, product, beta, alpha, input.dtype)
+
+
+@op
+def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Array:
+    """Like ``addmm``, with ``mv(mat, vec)``.
+
+    >>> ops.addmv(jnp.array([jnp.nan]), jnp.ones((2, 3)), jnp.ones(3), beta=0)
+    Array([3., 3.], dtype=float32)
+    """
+    _check_factors(*_MATRIX_AND_VECTOR, mat=mat, vec=vec)
+    _check_addend(input, mat.dtype)
+    return _added(input, matrix_product(mat, vec), beta, alpha, input.dtype)
+
+
+@op
+def addr(
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1
+) -> Array:
+    """Like ``addmm``, with ``outer(vec1, vec2)``. The dtypes may differ, and are promoted.
+
+    >>> ops.addr(jnp.array(1), jnp.array([1, 2]), jnp.array([10, 20]))
+    Array([[11, 21],
+           [21, 41]], dtype=int32)
+    """
+    check_shape(("n",), vec1=vec1, vec2=vec2)
+    dtype = result_type(jnp.atleast_1d(input), vec1, vec2)
+    if kind_of(dtype) < Kind.FLOAT:
+        check_kind(kind_of(dtype) | Kind.INTEGER, beta=beta, alpha=alpha)
+    input, vec1, vec2 = (widen(x.astype(dtype)) for x in (input, vec1, vec2))
+    return _added(input, vec1[:, None] * vec2, beta, alpha, dtype)

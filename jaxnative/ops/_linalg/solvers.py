@@ -12,6 +12,7 @@ from jaxnative._core.dtypes import (
 )
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
+from jaxnative.ops._linalg.products import batch_shape
 
 
 def _check_system(right: Array, name: str, factor: Array) -> None:
@@ -32,18 +33,18 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Array:
     Array([[2.]], dtype=float32)
     """
     _check_system(input, "input2", input2)
-    try:
-        batch = jnp.broadcast_shapes(input.shape[:-2], input2.shape[:-2])
-    except ValueError:
-        message = f"the batches of input {input.shape} and input2 {input2.shape} do not broadcast"
-        raise ValueError(message) from None
+    batch = batch_shape(input=input, input2=input2)
     right, factor = (jnp.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (input, input2))
     return cholesky_solve_helper(right, factor, upper)
 
 
 @op
 def cholesky_solve_helper(input: Tensor, A: Tensor, upper: bool) -> Array:
-    """``cholesky_solve`` with the factor ``A``, for batches of the same shape."""
+    """``cholesky_solve`` with the factor ``A``, for batches of the same shape.
+
+    >>> ops.cholesky_solve_helper(jnp.array([[8.0]]), jnp.array([[2.0]]), False)
+    Array([[2.]], dtype=float32)
+    """
     _check_system(input, "A", A)
     if input.shape[:-2] != A.shape[:-2]:
         raise ValueError(f"input {input.shape} and A {A.shape} must have the same batch shape")

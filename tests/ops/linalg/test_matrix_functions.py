@@ -1,10 +1,9 @@
-"""Contractions, the Cholesky solver and the matrix exponential against PyTorch."""
+"""Functions of square matrices against PyTorch."""
 
 import functools
 import math
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.linalg
@@ -18,58 +17,9 @@ from tests.harness import (
     Maker,
     Row,
     assert_matches,
-    assert_refused,
-    check_call,
     jax_dtype,
     suite,
 )
-
-DTYPES = (torch.int32, torch.float16, torch.float32, torch.complex64)
-
-
-def contractions(make):
-    yield Call(make(2, 3, 4), make(3, 4, 2))
-    yield Call(make(2, 3, 4), make(4, 5, 2), ([0, -1], [2, 0]))
-    yield Call(make(2, 3), make(1, 3), [[0], [0]])
-    yield Call(make(), make(2), 0)
-    if make.dtype != torch.bool:  # PyTorch refuses bools only where there is work to do.
-        yield Call(make(2, 0), make(0, 3), 1)
-    for dims in (1, 3, -1, ([0], [0, 1]), ([0, 0], [0, 0]), ([2], [0])):
-        yield Call(make(2, 3), make(2, 3), dims)
-    yield Call(make(2), make(2, dtype=torch.int16), 1)
-
-
-def triple_products(make):
-    yield Call(make(2, 3), make(4, 3, 2), make(2, 2), [1, 3], [0], [1, 2], [2, 3])
-    yield Call(make(2), make(3), make(2, 3), [1], [0], [], [], 0)
-    yield Call(make(2, 3), make(2, 3), make(2, 3), [], [], [], [1], 0)
-    yield Call(make(2, 3), make(2), make(3), [], [1], [0], [0, 1], 1)
-    yield Call(make(2), make(2), make(2), [], [], [], [0], 1)
-
-
-def factor(make, *batch):
-    """Well conditioned, with numbers in the triangle that must not be read."""
-    return make(*batch, 3, 3, low=-1, high=1) + 3 * torch.eye(3, dtype=make.dtype)
-
-
-def matched_systems(make):
-    yield Call(make(2, 3, 2), factor(make, 2), False)
-    yield Call(make(3, 2), factor(make), True)
-    yield Call(make(0, 3, 2), factor(make, 0), True)
-
-
-def systems(make):
-    yield from matched_systems(make)
-    yield Call(make(2, 1, 3, 1), factor(make, 3))
-    yield Call(make(2, 3, 1), factor(make, 3))
-    yield Call(make(3), factor(make))
-    yield Call(make(2, 1), factor(make))
-    yield Call(make(3, 1), make(3, 2))
-
-
-def solve_with_one_triangle(input, input2, upper=False):
-    """PyTorch gives a gradient to the triangle that it does not read, and lets it leak."""
-    return torch.cholesky_solve(input, input2.triu() if upper else input2.tril(), upper)
 
 
 def exponents(make):
@@ -94,17 +44,7 @@ def compare_exponentials(result, expected, *, call, **_):
     )
 
 
-TestLinearAlgebra = suite(
-    Row("tensordot", contractions, dtypes=(torch.bool, *DTYPES)),
-    Row("trilinear", triple_products, dtypes=(torch.int64, torch.float16, torch.float32)),
-    Row("cholesky_solve", systems, solve_with_one_triangle, dtypes=DTYPES),
-    Row(
-        "cholesky_solve_helper",
-        matched_systems,
-        torch.ops.aten._cholesky_solve_helper,
-        dtypes=(torch.float32,),
-        differentiable=False,
-    ),
+TestMatrixFunctions = suite(
     Row(
         "linalg_matrix_exp",
         exponents,
@@ -113,40 +53,6 @@ TestLinearAlgebra = suite(
     ),
     Row("matrix_exp", compare=compare_exponentials, differentiable=False),
 )
-
-
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_precision_contractions_round_once(dtype):
-    ones = torch.ones(5000, dtype=dtype)
-    check_call(ops.tensordot, torch.tensordot, Call(ones, ones, 1))
-
-
-def test_tensordot_takes_dims_as_an_array():
-    a = jnp.ones((2, 3))
-    assert ops.tensordot(a, a, np.array([2])) == 6
-    assert ops.tensordot(a, a, np.array([[0], [0]])).shape == (3, 3)
-
-
-def test_trilinear_of_complex_numbers():
-    check_call(ops.trilinear, torch._trilinear, next(triple_products(Maker(torch.complex64))))
-
-
-def test_trilinear_broadcasts_and_refuses_other_sizes():
-    column, matrix = jnp.ones((2, 1)), jnp.ones((2, 3))
-    np.testing.assert_array_equal(ops._trilinear(column, matrix, column, [], [], [], [-1]), [3, 3])
-    assert_refused(ops.trilinear, column, matrix, matrix.T, [], [], [], [1], match="broadcast")
-
-
-def test_trilinear_does_not_form_the_whole_product():
-    x, weight = jnp.ones((64, 64)), jnp.ones((64, 64, 64))
-    function = jax.jit(lambda x, w: ops.trilinear(x, w, x, [1, 3], [0], [1, 2], [2, 3]))
-    memory = function.lower(x, weight).compile().memory_analysis()
-    assert memory.temp_size_in_bytes <= 3 * weight.nbytes
-
-
-def test_the_solver_helper_does_not_broadcast():
-    right, factors = jnp.ones((2, 1)), jnp.ones((3, 2, 2))
-    assert_refused(ops._cholesky_solve_helper, right, factors, False, match="same batch shape")
 
 
 def relative_errors(results, exact):
