@@ -5,9 +5,11 @@ from jaxnative.nn._softmax import log_softmax as log_softmax
 from jaxnative.nn._softmax import softmax as softmax
 from jaxnative.ops import celu as celu
 from jaxnative.ops import celu_ as celu_
+from jaxnative.ops import cross_entropy as cross_entropy
 from jaxnative.ops import elu_ as elu_
 from jaxnative.ops import gelu as gelu
 from jaxnative.ops import glu as glu
+from jaxnative.ops import grouped_mm as grouped_mm
 from jaxnative.ops import hardshrink as hardshrink
 from jaxnative.ops import hardsigmoid as hardsigmoid
 from jaxnative.ops import hardswish as hardswish
@@ -15,8 +17,10 @@ from jaxnative.ops import hardtanh as hardtanh
 from jaxnative.ops import hardtanh_ as hardtanh_
 from jaxnative.ops import leaky_relu as leaky_relu
 from jaxnative.ops import leaky_relu_ as leaky_relu_
+from jaxnative.ops import linear_cross_entropy as linear_cross_entropy
 from jaxnative.ops import logsigmoid as logsigmoid
 from jaxnative.ops import mish as mish
+from jaxnative.ops import nll_loss as nll_loss
 from jaxnative.ops import normalize as normalize
 from jaxnative.ops import one_hot as one_hot
 from jaxnative.ops import prelu as prelu

@@ -28,11 +28,15 @@ def threshold_backward(grad_output: Tensor, input: Tensor, threshold: Scalar) ->
 
 @pointwise(accepts=Kind.ORDERED)
 def hardswish_backward(grad_output: Tensor, input: Tensor) -> Array:
-    """The gradient of ``input * relu6(input + 3) / 6``. Its slope is 0 at -3 and 1 at 3."""
+    """The gradient of ``input * relu6(input + 3) / 6``. Its slope is 0 at -3 and 1 at 3.
+
+    >>> ops.hardswish_backward(jnp.ones(3), jnp.array([-3.0, 0.0, 3.0]))
+    Array([0. , 0.5, 1. ], dtype=float32)
+    """
     check_kind(Kind.FLOAT, grad_output=grad_output)
     below, above = input <= -3, input >= 3
     # An infinite input must not reach the product, whose derivative it would turn into NaN.
-    slope = jnp.where(below | above, 0, input) / 3 + 0.5
+    slope = (jnp.where(below | above, 0, input) + 1.5) / 3
     return jnp.where(below, 0, jnp.where(above, grad_output, grad_output * slope))
 
 
@@ -51,6 +55,10 @@ def rrelu_with_noise_backward(
     In training the slope is ``noise``. Otherwise it is 1 where ``input`` is positive, and the mean
     of ``lower`` and ``upper`` elsewhere. That mean must not be negative if ``self_is_result`` says
     that ``input`` is the activation's result, whose sign would then tell nothing.
+
+    >>> x = jnp.array([-2.0, 2.0])
+    >>> ops.rrelu_with_noise_backward(jnp.ones(2), x, x, 0.25, 0.75, False, False)
+    Array([0.5, 1. ], dtype=float32)
     """
     if training:
         return mul(grad_output, noise)
@@ -73,7 +81,11 @@ def _gate_axis(x: Array, dim: int) -> tuple[int, tuple[int, ...]]:
 
 @op
 def glu_jvp(glu: Tensor, x: Tensor, dx: Tensor, dim: int) -> Array:
-    """The derivative along ``dx`` of ``glu = a * sigmoid(b)``, for the halves a and b of ``x``."""
+    """The derivative along ``dx`` of ``glu = a * sigmoid(b)``, for the halves a and b of ``x``.
+
+    >>> ops.glu_jvp(jnp.array([2.0]), jnp.array([4.0, 0.0]), jnp.ones(2), 0)
+    Array([1.5], dtype=float32)
+    """
     check_kind(Kind.FLOAT, x=x)
     check_same_dtype(x=x, glu=glu, dx=dx)
     axis, halved = _gate_axis(x, dim)
@@ -91,6 +103,10 @@ def glu_backward_jvp(
     """The derivative of a gated linear unit's gradient, along ``dgrad_glu`` and ``dx``.
 
     ``grad_x`` is that gradient at ``grad_glu`` and ``x``. The values of ``grad_glu`` are not read.
+
+    >>> grad_x, x = jnp.array([0.5, 1.0]), jnp.array([4.0, 0.0])
+    >>> ops.glu_backward_jvp(grad_x, jnp.ones(1), x, jnp.zeros(1), jnp.ones(2), 0)
+    Array([0.25, 0.25], dtype=float32)
     """
     check_kind(Kind.FLOAT, grad_x=grad_x, x=x, dgrad_glu=dgrad_glu, dx=dx)
     axis, halved = _gate_axis(x, dim)
