@@ -8,16 +8,16 @@ import torch
 from jaxnative import SparseCOO, interop, ops
 from tests.harness import assert_matches, assert_refused
 from tests.harness.opinfo import op_db
-from tests.ops.sparse.cases import X
+from tests.ops.sparse.cases import CSC, CSR, X
 
 aten = torch.ops.aten
 
 
-@pytest.mark.parametrize("tensor", [X.to_sparse_csr(), X.to_sparse_csc()], ids=["csr", "csc"])
+@pytest.mark.parametrize("tensor", [CSR, CSC], ids=["csr", "csc"])
 @pytest.mark.parametrize(("name", "dim"), [("sparse_softmax", 1), ("sparse_log_softmax", 0)])
 def test_softmax_of_a_compressed_matrix_is_that_of_its_entries(tensor, name, dim):
     x, entries = interop.from_torch(tensor), tensor.to_sparse_coo().coalesce()
-    expected = getattr(aten, f"_{name}")(entries, dim, False)
+    expected = getattr(aten, f"_{name}").default(entries, dim, False)
     gradient = getattr(aten, f"_{name}_backward_data")(entries, expected, dim, entries)
 
     @jax.jit
