@@ -149,7 +149,7 @@ def _with_edges(
     if len(bins) != coordinates:
         raise ValueError(f"bins must have {coordinates} arrays of edges, got {len(bins)}")
     for axis, edges in enumerate(bins):
-        if jnp.ndim(edges) != 1 or edges.size < 2:
+        if jnp.ndim(edges) != 1 or edges.size in (0, 1):
             raise ValueError(
                 f"bins[{axis}] must be a vector of 2 or more edges, got shape {jnp.shape(edges)}"
             )
