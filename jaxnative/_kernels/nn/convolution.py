@@ -3,8 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,89 +11,136 @@ import numpy as np
 from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
-from jaxnative._core.dtypes import matmul_precision
+from jaxnative._core.dtypes import compute_dtype, matmul_precision, widen
+from jaxnative._kernels.linalg.products import accumulating
+from jaxnative._kernels.nn.windows import (
+    MOST_SLICES,
+    Sizes,
+    Window,
+    padded,
+    patches,
+    spaced,
+    tiles_to_channels,
+)
 from jaxnative._xla.cutting import may_cut
 from jaxnative._xla.platforms import on_cpu
-
-Sizes = tuple[int, ...]
 
 _ELEMENTS_PER_BLOCK = 1 << 20
 _ELEMENTS_IN_CACHE = 1 << 22
 _CHANNELS_FOR_THREADS = 128
-# XLA joins this many slices in one loop. Beyond that it compiles a loop for each.
-_MOST_SLICES = 8
 _TAPS_PER_PASS = 32
 
 
-class Window(NamedTuple):
-    """How a kernel moves over the input. Each field has one entry for each spatial axis."""
+def convolve(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
+    """By ``weight`` of ``[out_channels, channels / groups, *size]``, in the dtype to compute in."""
 
-    size: Sizes
-    stride: Sizes
-    padding: Sizes
-    dilation: Sizes
+    def tuned(x: Array, weight: Array) -> Array:
+        return _tuned(widen(x), widen(weight), window, groups)
 
-    def output_size(self, spatial: Sizes) -> Sizes:
-        return tuple(
-            (n + 2 * padding - dilation * (size - 1) - 1) // stride + 1
-            for n, size, stride, padding, dilation in zip(spatial, *self, strict=True)
+    if jnp.issubdtype(x.dtype, jnp.integer):  # cuDNN has no such convolution.
+        return tuned(x, weight)
+    return on_cpu(tuned, functools.partial(by_xla, window=window, groups=groups), x, weight)
+
+
+def convolve_transposed(x: Array, weight: Array, window: Window, groups: int, size: Sizes) -> Array:
+    """The transpose of ``convolve`` for an input of spatial ``size``, applied to ``x``."""
+    reach = [
+        span - 1 - padding for span, padding in zip(window.spans(), window.padding, strict=True)
+    ]
+    spread = [(n - 1) * stride + 1 for n, stride in zip(x.shape[2:], window.stride, strict=True)]
+    edges = [(r, m + p - n) for r, m, p, n in zip(reach, size, window.padding, spread, strict=True)]
+    ones = (1,) * len(size)
+
+    def mirrored(weight: Array) -> Array:
+        grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
+        return jnp.flip(lax.collapse(grouped, 0, 2), range(2, weight.ndim))
+
+    def native(x: Array, weight: Array) -> Array:
+        convolution = functools.partial(
+            lax.conv_general_dilated,
+            window_strides=ones,
+            padding=edges,
+            lhs_dilation=window.stride,
+            rhs_dilation=window.dilation,
+            feature_group_count=groups,
         )
+        return _accumulating(convolution, x, mirrored(weight))
 
-    def edges(self) -> list[tuple[int, int]]:
-        return [(padding, padding) for padding in self.padding]
+    def tuned(x: Array, weight: Array) -> Array:
+        x, weight = widen(x), widen(weight)
+        if not (may_cut(x) and may_cut(weight)):
+            return native(x, weight)
+        if is_integer or window.stride == ones:
+            gaps = [(*edge, stride - 1) for edge, stride in zip(edges, window.stride, strict=True)]
+            x = lax.pad(x, x.dtype.type(0), [(0, 0, 0), (0, 0, 0), *gaps])
+            plain = window._replace(stride=ones, padding=(0,) * len(size))
+            return _tuned(x, mirrored(weight), plain, groups)
+        unpadded = window._replace(padding=(0,) * len(size))
+        whole = window.covered(x.shape[2:])
+        zeros = jnp.zeros((len(x), weight.shape[1] * groups, *whole), x.dtype)
+        [result] = jax.vjp(lambda y: _tuned(y, weight, unpadded, groups), zeros)[1](x)
+        crops = [(-p, m + p - n) for p, m, n in zip(window.padding, size, whole, strict=True)]
+        return padded(result, crops)
 
-    def offsets(self) -> list[range]:
-        """Where the taps lie along each axis."""
-        return [range(0, k * d, d) for k, d in zip(self.size, self.dilation, strict=True)]
+    is_integer = jnp.issubdtype(x.dtype, jnp.integer)
+    return tuned(x, weight) if is_integer else on_cpu(tuned, native, x, weight)
 
 
-def xla_convolution(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
-    return lax.conv_general_dilated(
-        x,
-        weight,
-        window.stride,
-        window.edges(),
+def by_xla(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
+    convolution = functools.partial(
+        lax.conv_general_dilated,
+        window_strides=window.stride,
+        padding=window.edges(),
         rhs_dilation=window.dilation,
         feature_group_count=groups,
-        precision=matmul_precision(),
     )
+    return _accumulating(convolution, x, weight)
 
 
-def dense(x: Array, weight: Array, window: Window) -> Array:
-    """The convolution in one group, by ``weight`` of ``[out_channels, channels, *size]``."""
-    native = functools.partial(xla_convolution, window=window)
-    products = functools.partial(_by_matrix_products, window=window)
+def _accumulating(convolution: Callable[..., Array], x: Array, weight: Array) -> Array:
+    """JAX's gradient of a convolution with a wider result would widen the operands too."""
+    wide = functools.partial(accumulating, convolution)
+    if compute_dtype(x.dtype) == x.dtype:
+        return wide(x, weight)
+    return with_derivatives(
+        wide,
+        lambda t, y, x, w: widen(convolution(t, w)),
+        lambda t, y, x, w: widen(convolution(x, t)),
+    )(x, weight)
+
+
+def _tuned(x: Array, weight: Array, window: Window, groups: int) -> Array:
+    if groups > 1 and weight.shape[1] == 1 and may_cut(x) and may_cut(weight):
+        return _depthwise(x, weight, window)
     if not (may_cut(x) and may_cut(weight)):
-        return native(x, weight)
-    if jnp.issubdtype(x.dtype, jnp.integer):  # cuDNN has no such convolution.
-        return products(x, weight)
-    if _xla_is_quicker(x, weight, window):
-        return native(x, weight)
-    return on_cpu(products, native, x, weight)
+        return by_xla(x, weight, window, groups)
+    if groups == 1:
+        return _dense(x, weight, window)
+    by_group = jax.vmap(functools.partial(_by_matrix_products, window=window), (1, 0), 1)
+    x = x.reshape(len(x), groups, -1, *x.shape[2:])
+    return lax.collapse(by_group(x, weight.reshape(groups, -1, *weight.shape[1:])), 1, 3)
 
 
-def depthwise(x: Array, weight: Array, window: Window) -> Array:
+def _dense(x: Array, weight: Array, window: Window) -> Array:
+    if window.tiles():  # Each tile is one position of a 1x1 convolution, which is a product.
+        ones = (1,) * len(window.size)
+        whole = x[..., *map(slice, window.covered(window.output_size(x.shape[2:])))]
+        x, weight = tiles_to_channels(whole, window.size), weight.reshape(len(weight), -1, *ones)
+        return _by_matrix_products(x, weight, Window(ones, ones, window.padding, ones))
+    kernel = by_xla if _xla_is_quicker(x, weight, window) else _by_matrix_products
+    return kernel(x, weight, window)
+
+
+def _depthwise(x: Array, weight: Array, window: Window) -> Array:
     """The convolution of each channel alone, by ``weight`` of ``[channels * k, 1, *size]``."""
-    native = functools.partial(xla_convolution, window=window, groups=x.shape[1])
     shifts = functools.partial(_by_shifts, window=window)
     # The transpose of an unrolled loop holds a copy of the input for each tap.
     rolled = functools.partial(shifts, unroll=1)
-    tuned = with_derivatives(
+    return with_derivatives(
         shifts,
         lambda t, y, x, w: jax.jvp(lambda x: rolled(x, w), [x], [t])[1],
         lambda t, y, x, w: jax.jvp(lambda w: rolled(x, w), [w], [t])[1],
-    )
-    return on_cpu(tuned, native, x, weight)
-
-
-def _padded(x: Array, edges: Sequence[tuple[int, int]]) -> Array:
-    """Adds zeros around the last axes. A negative edge crops."""
-    leading = [(0, 0)] * (x.ndim - len(edges))
-    return lax.pad(x, x.dtype.type(0), [(*edge, 0) for edge in (*leading, *edges)])
-
-
-def _spaced(start: int, count: int, step: int) -> slice:
-    return slice(start, start + (count - 1) * step + 1, step)
+    )(x, weight)
 
 
 def _xla_is_quicker(x: Array, weight: Array, window: Window) -> bool:
@@ -104,7 +150,7 @@ def _xla_is_quicker(x: Array, weight: Array, window: Window) -> bool:
     """
     limit = _ELEMENTS_PER_BLOCK if len(weight) >= _CHANNELS_FOR_THREADS else _ELEMENTS_IN_CACHE
     is_quick = x.dtype == jnp.float32 and len(window.size) == 2
-    is_scattered = max(window.size) > _MOST_SLICES and max(window.stride) > 1
+    is_scattered = max(window.size) > MOST_SLICES and max(window.stride) > 1
     return is_quick and (is_scattered or _scratch_per_image(x, weight, window) > limit)
 
 
@@ -137,7 +183,7 @@ def _sums_rows(x: Array, weight: Array, window: Window) -> bool:
     """Whether ``_product_by_rows`` writes less than whole patches, and multiplies little more."""
     wastes_rows = window.stride[0] > 1 or x.shape[2] > 1.25 * window.output_size(x.shape[2:])[0]
     writes_less = len(weight) < weight.shape[1] * math.prod(window.size[1:])
-    return writes_less and not wastes_rows and window.size[0] <= 2 * _MOST_SLICES
+    return writes_less and not wastes_rows and window.size[0] <= 2 * MOST_SLICES
 
 
 def _scratch_per_image(x: Array, weight: Array, window: Window) -> int:
@@ -153,7 +199,7 @@ def _in_bands(x: Array, weight: Array, window: Window, count: int) -> Array:
     step = -(-height // count) * window.stride[0]
     overlap = max(window.offsets()[0][-1] + 1 - window.stride[0], 0)
     top, *rest = window.padding
-    x = _padded(x, [(top, (count + 1) * step - top - x.shape[2]), *[(0, 0)] * len(rest)])
+    x = padded(x, [(top, (count + 1) * step - top - x.shape[2]), *[(0, 0)] * len(rest)])
     x = x.reshape(*x.shape[:2], count + 1, step, *x.shape[3:]).swapaxes(1, 2)
     bands = lax.collapse(jnp.concatenate([x[:, :-1], x[:, 1:, :, :overlap]], axis=3), 0, 2)
     result = _by_matrix_products(bands, weight, window._replace(padding=(0, *rest)))
@@ -163,22 +209,10 @@ def _in_bands(x: Array, weight: Array, window: Window, count: int) -> Array:
 
 def _product(matrix: Array, x: Array, window: Window) -> Array:
     """``matrix`` times the patches of ``x``. In it and in the result, channels come first."""
-    size, patches = window.output_size(x.shape[2:]), _padded(x, window.edges())
-    # An axis at a time, so that compile time grows with the kernel's sides and not its volume.
-    for axis in range(-1, -1 - len(size), -1):
-        patches = _taps(patches, axis, window.offsets()[axis], size[axis], window.stride[axis])
-    product = jnp.dot(matrix, lax.collapse(patches, 1), precision=matmul_precision())
+    product = jnp.dot(
+        matrix, lax.collapse(patches(x, window, onto=0), 1), precision=matmul_precision()
+    )
     return product.reshape(len(matrix), x.shape[1], -1)
-
-
-def _taps(x: Array, axis: int, offsets: range, count: int, stride: int) -> Array:
-    """What each tap along the negative ``axis`` sees of ``x``, joined on axis 0."""
-    later = [slice(None)] * (-1 - axis)
-    if len(offsets) <= _MOST_SLICES:
-        return jnp.concatenate([x[..., _spaced(at, count, stride), *later] for at in offsets])
-    positions = jnp.array(offsets)[:, None] + stride * jnp.arange(count)[None]
-    seen = x.at[..., positions, *later].get(mode="promise_in_bounds")
-    return lax.collapse(jnp.moveaxis(seen, axis - 1, 0), 0, 2)
 
 
 def _product_by_rows(matrix: Array, x: Array, window: Window) -> Array:
@@ -188,7 +222,7 @@ def _product_by_rows(matrix: Array, x: Array, window: Window) -> Array:
     """
     height, *inner = window.output_size(x.shape[2:])
     pitch = math.prod(inner)
-    size, stride, padding, dilation = (field[1:] for field in window)
+    size, stride, padding, dilation = (field[1:] for field in window[:4])
     one_row = Window((1, *size), (1, *stride), (0, *padding), (1, *dilation))
     terms = jnp.split(_product(matrix, x, one_row), window.size[0])
     # A row of padding adds zero, or NaN where a weight is not finite.
@@ -197,8 +231,8 @@ def _product_by_rows(matrix: Array, x: Array, window: Window) -> Array:
     def shifted(offset: int, term: Array, blank: Array) -> Array:
         above = window.padding[0] - offset
         edges = [(above * pitch, (height - above - x.shape[2]) * pitch)]
-        is_inside = _padded(jnp.ones(term.shape[-1], bool), edges)
-        return jnp.where(is_inside[None, None], _padded(term, edges), blank[:, None, None])
+        is_inside = padded(jnp.ones(term.shape[-1], bool), edges)
+        return jnp.where(is_inside[None, None], padded(term, edges), blank[:, None, None])
 
     return functools.reduce(jnp.add, map(shifted, window.offsets()[0], terms, blanks))
 
@@ -207,15 +241,17 @@ def _by_shifts(x: Array, weight: Array, window: Window, unroll: int = _TAPS_PER_
     """A weighted sum of shifted slices. XLA makes one pass of each unrolled run of taps."""
     batch, channels, *spatial = x.shape
     size = window.output_size(tuple(spatial))
-    spans = [_spaced(0, n, stride) for n, stride in zip(size, window.stride, strict=True)]
-    padded = _padded(x, window.edges())[:, :, None]
+    spans = [spaced(0, n, stride) for n, stride in zip(size, window.stride, strict=True)]
+    source = padded(x, window.edges())[:, :, None]
     starts = np.array([(0, 0, 0, *tap) for tap in itertools.product(*window.offsets())], np.int32)
-    factors = weight.reshape(len(weight), -1).T.reshape(len(starts), 1, channels, -1, 1, 1, 1)
+    factors = weight.reshape(len(weight), -1).T.reshape(
+        len(starts), 1, channels, -1, *[1] * len(size)
+    )
     extent = (batch, channels, 1, *(span.stop for span in spans))
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def term(start: Array, factor: Array) -> Array:
-        shifted = lax.dynamic_slice(padded, start, extent, allow_negative_indices=False)
+        shifted = lax.dynamic_slice(source, start, extent, allow_negative_indices=False)
         return shifted[..., *spans] * factor
 
     zeros = jnp.zeros_like(term(starts[0], factors[0]))

@@ -1,0 +1,157 @@
+"""Sums and maxima over windows of the last axes.
+
+A maximum's index counts through those axes in row-major order. It is that of the last NaN, or else
+of the first largest element, and that element alone gets the gradient.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxnative._core.derivatives import replicating, with_derivatives
+from jaxnative._core.dtypes import index_dtype, widen
+from jaxnative._kernels.nn.windows import Sizes, Window, members
+from jaxnative._xla.cutting import may_cut, reaches
+from jaxnative._xla.platforms import on_cpu
+
+_Candidate = tuple[Array, Array]
+"""Values and their indices."""
+
+_MOST_UNROLLED_TAPS = 32
+
+
+def window_sum(x: Array, window: Window) -> Array:
+    def plain(x: Array) -> Array:
+        total: Array = _reduce_window(x, x.dtype.type(0), lax.add, window)
+        return total
+
+    if not _unrolls(x, window):
+        return plain(x)
+    return on_cpu(lambda x: functools.reduce(jnp.add, members(x, window)), plain, x)
+
+
+def window_max(x: Array, window: Window) -> _Candidate:
+    """The maxima and their indices. XLA drops the indices if nothing reads them."""
+    rank, unrolls = len(window.size), _unrolls(x, window)
+    lowest, nowhere = _no_candidate(x)
+
+    def in_order(x: Array) -> Array:
+        if unrolls:
+            return functools.reduce(_later_if_larger, members(x, window, lowest))
+        best: Array = _reduce_window(x, lowest, _later_if_larger, window)
+        return best
+
+    def values(x: Array) -> Array:
+        return on_cpu(in_order, lambda x: _reduce_window(x, lowest, lax.max, window), x)
+
+    def indices(x: Array, best: Array) -> Array:
+        x, best = lax.stop_gradient((x, best))
+        positions = _positions(x.shape[-rank:])
+        if not unrolls:
+            pairs = x, jnp.zeros_like(x, positions.dtype) + positions
+            found: Array = _reduce_window(pairs, (lowest, nowhere), _better, window)[1]
+            return found
+        taps = zip(members(x, window, lowest), members(positions, window, nowhere), strict=True)
+        # The complement puts the positions of NaNs first, and in reverse.
+        keys = (jnp.where(jnp.isnan(v), ~at, jnp.where(v == best, at, nowhere)) for v, at in taps)
+        least = functools.reduce(jnp.minimum, keys)
+        return jnp.where(least < 0, ~least, least)
+
+    def by_masks(tangent: Array, chosen: Array) -> Array:
+        """Its transpose needs no scatter, which is slow on TPU and not repeatable on GPU."""
+        positions = members(_positions(tangent.shape[-rank:]), window, -1)
+        taps = zip(members(tangent, window), positions, strict=True)
+        return functools.reduce(jnp.add, (jnp.where(at == chosen, t, 0) for t, at in taps))
+
+    def rule(tangent: Array, best: Array, x: Array) -> Array:
+        by_gather = functools.partial(_picked, rank=rank)
+        pick = functools.partial(on_cpu, by_gather, by_masks) if unrolls else by_gather
+        return pick(widen(tangent), indices(x, best)).astype(x.dtype)
+
+    best = with_derivatives(values, rule)(x)
+    return best, indices(x, best)
+
+
+def max_among(x: Array, positions: Sequence[Array]) -> _Candidate:
+    """Like ``window_max``, with each axis's windows given as ``[..., count, size]`` positions."""
+    rank = len(positions)
+    flat = jnp.zeros((), index_dtype())
+    for axis, along in enumerate(positions):
+        own = (axis - 2 * rank, axis - rank)
+        others = [other for other in range(-2 * rank, 0) if other not in own]
+        flat = flat * x.shape[axis - rank] + jnp.expand_dims(along, others).astype(flat.dtype)
+    flat = lax.collapse(lax.broadcast_to_rank(flat, x.ndim + rank), x.ndim)
+    seen = _picked(lax.stop_gradient(x), flat, rank)
+    pairs = seen, jnp.zeros_like(seen, flat.dtype) + flat
+    _, chosen = lax.reduce(pairs, _no_candidate(x), _better, [x.ndim])
+    return replicating(functools.partial(_picked, rank=rank), x, chosen), chosen
+
+
+def added_at(values: Array, indices: Array, size: Sizes) -> Array:
+    """Sums ``values`` into images of ``size``, at flat ``indices``."""
+    return _scatter(lax.scatter_add, widen(values), indices, size).astype(values.dtype)
+
+
+def placed_at(values: Array, indices: Array, size: Sizes) -> Array:
+    """Like ``added_at``, but one value stays where an index repeats. Each gets the gradient."""
+    return with_derivatives(
+        functools.partial(_scatter, lax.scatter, size=size),
+        lambda tangent, result, values, indices: added_at(tangent, indices, size),
+        None,
+    )(values, indices)
+
+
+def _scatter(scatter: Callable[..., Array], values: Array, indices: Array, size: Sizes) -> Array:
+    count = values.ndim - len(size)
+    leading, shape = tuple(range(count)), values.shape[:count]
+    values, indices = lax.collapse(values, count), lax.collapse(indices, count)
+    zeros = jnp.zeros_like(values, shape=(*shape, 1)).repeat(math.prod(size), -1)
+    axes = lax.ScatterDimensionNumbers((), (count,), (count,), leading, leading)
+    return scatter(zeros, indices[..., None], values, axes, mode="drop").reshape(*shape, *size)
+
+
+def _picked(x: Array, indices: Array, rank: int) -> Array:
+    """The elements at flat ``indices`` in the last ``rank`` axes, or 0 beyond them."""
+    count = x.ndim - rank
+    rows, places = lax.collapse(x, count), lax.collapse(indices, count)
+    taken = jnp.take_along_axis(rows, places, -1, "fill", 0, wrap_negative_indices=False)
+    return taken.reshape(x.shape[:count] + indices.shape[count:])
+
+
+def _unrolls(x: Array, window: Window) -> bool:
+    is_small = reaches(_MOST_UNROLLED_TAPS - math.prod(window.size), 0)
+    return is_small and all(may_cut(x, axis) for axis in range(-len(window.size), 0))
+
+
+def _reduce_window(operands: Any, start: Any, combine: Callable[..., Any], window: Window) -> Any:
+    leading = jax.tree.leaves(operands)[0].ndim - len(window.size)
+    size, stride, dilation = ((1,) * leading + f for f in (*window[:2], window.dilation))
+    edges = [*[(0, 0)] * leading, *window.edges()]
+    return lax.reduce_window(operands, start, combine, size, stride, edges, None, dilation)
+
+
+def _positions(spatial: Sizes) -> Array:
+    return jnp.arange(math.prod(spatial), dtype=index_dtype()).reshape(spatial)
+
+
+def _no_candidate(x: Array) -> tuple[Any, Any]:
+    """What padding holds, which any element beats."""
+    lowest = jnp.iinfo(x.dtype).min if jnp.issubdtype(x.dtype, jnp.integer) else -np.inf
+    return x.dtype.type(lowest), index_dtype().type(jnp.iinfo(index_dtype()).max)
+
+
+def _later_if_larger(best: Array, later: Array) -> Array:
+    return jnp.where((later > best) | jnp.isnan(later), later, best)
+
+
+def _better(first: _Candidate, second: _Candidate) -> _Candidate:
+    """The same in either order, as XLA requires of a reduction."""
+    (a, i), (b, j) = first, second
+    wins = jnp.where(jnp.isnan(b), ~jnp.isnan(a) | (j > i), (b > a) | ((b == a) & (j < i)))
+    return jnp.where(wins, b, a), jnp.where(wins, j, i)
