@@ -11,7 +11,15 @@ from jax.export import is_symbolic_dim
 from jax.typing import DTypeLike
 
 from jaxnative._core.dims import reduction_axes
-from jaxnative._core.dtypes import DType, Kind, canonical, index_dtype, kind_of, widen
+from jaxnative._core.dtypes import (
+    DEFAULT_FLOAT,
+    DType,
+    Kind,
+    canonical,
+    index_dtype,
+    kind_of,
+    widen,
+)
 from jaxnative._core.types import Dims
 
 R = TypeVar("R")
@@ -59,6 +67,11 @@ def total_dtype(input: Array, dtype: DTypeLike | None = None) -> DType:
     if dtype is not None:
         return canonical(dtype)
     return input.dtype if kind_of(input.dtype) in Kind.INEXACT else index_dtype()
+
+
+def float_dtype(dtype: DType) -> DType:
+    """``dtype``, or float32 for bools and integers."""
+    return dtype if kind_of(dtype) in Kind.INEXACT else DEFAULT_FLOAT
 
 
 def float_count(x: Array, axes: Axes) -> float | Array:

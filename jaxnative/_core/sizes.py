@@ -50,7 +50,7 @@ def deliver(result: Tree, length: Array, size: int | None, with_length: bool) ->
     """
     if type(with_length) is not bool:
         raise TypeError(f"with_length must be of type bool, got {with_length!r}")
-    stop = _concrete(length) if size is None else None
+    stop = concrete(length) if size is None else None
 
     def unwrap(leaf: Any) -> Any:
         if not isinstance(leaf, Padded):
@@ -61,7 +61,8 @@ def deliver(result: Tree, length: Array, size: int | None, with_length: bool) ->
     return (result, length.astype(index_dtype())) if with_length else result
 
 
-def _concrete(length: Array) -> int:
+def concrete(length: Array) -> int:
+    """Reads a length on the host, for an op that cannot bound it beforehand."""
     if is_traced(length):
         raise ValueError(
             "the result's shape depends on values, so under jit or vmap pass size= to fix it; "
