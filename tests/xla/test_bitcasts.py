@@ -13,9 +13,22 @@ from jaxnative._xla.bitcasts import bitcast
 
 def on_bits(x):
     return (
-        *(op(x) for op in (ops.sort, ops.max, ops.std, ops.any, ops.frexp)),
-        *(op(x, x) for op in (ops.equal, ops.searchsorted, ops.nextafter)),
+        *(
+            op(x)
+            for op in (
+                ops.sort,
+                ops.max,
+                ops.std,
+                ops.any,
+                ops.frexp,
+                ops.median,
+                ops.mode,
+                ops.hash_tensor,
+            )
+        ),
+        *(op(x, x) for op in (ops.equal, ops.searchsorted, ops.nextafter, ops.isin)),
         ops.min(x, 0),
+        ops.cummax(x, 0),
         ops.topk(x, 2),
         ops.quantile(x, 0.3),
         ops.norm(x, jnp.inf),

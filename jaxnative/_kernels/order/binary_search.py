@@ -5,7 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnative._kernels.order.sorting import bit_length, position_dtype, sort_keys, take
+from jaxnative._kernels.order.sorting import (
+    bit_length,
+    position_dtype,
+    sort_integers,
+    sort_keys,
+    take,
+)
 
 
 def insertion_points(sequence: Array, values: Array, right: bool, sorter: Array | None) -> Array:
@@ -42,6 +48,13 @@ def insertion_points(sequence: Array, values: Array, right: bool, sorter: Array 
     start = jnp.zeros_like(goes_right(jnp.zeros_like(keys, signed)), unsigned)
     state, _ = lax.scan(halve, start, fewest)
     return (state >> 1).astype(signed)
+
+
+def is_among(values: Array, members: Array) -> Array:
+    """Whether each of ``values`` equals one of ``members``, a vector that is not empty."""
+    keys, table = sort_keys(values), sort_integers(sort_keys(members))
+    points = jnp.minimum(insertion_points(table, keys, False, None), table.size - 1)
+    return (_look_up(table, points) == keys) & ~jnp.isnan(values)
 
 
 def _look_up(table: Array, positions: Array) -> Array:

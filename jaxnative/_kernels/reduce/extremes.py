@@ -3,6 +3,8 @@
 XLA's float reductions flush subnormals, and on CPU they lose NaN from 4096 elements up.
 """
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -45,26 +47,31 @@ def extreme(x: Array, axes: Axes, largest: bool) -> Array:
             return _extreme_float(x, axes, largest)
         return max_of(lambda x: x, (x,), axes) if largest else ~max_of(jnp.invert, (x,), axes)
 
-    def rule(tangent: Array, best: Array, x: Array) -> Array:
-        return jnp.sum(tangent * tie_shares(x, best, axes).astype(x.dtype), axes)
+    return with_derivatives(value, functools.partial(shared_by_ties, axes=axes))(x)
 
-    return with_derivatives(value, rule)(x)
+
+def shared_by_ties(tangent: Array, chosen: Array, x: Array, axes: Axes) -> Array:
+    """The derivative of a reduction that has ``chosen`` one of the values of ``x``."""
+    return jnp.sum(tangent * tie_shares(x, chosen, axes).astype(x.dtype), axes)
 
 
 def tie_shares(x: Array, best: Array, axes: Axes) -> Array:
-    """Weights that sum to 1 over the elements that equal ``best``, or are NaN."""
-    tied = (x == jnp.expand_dims(best, axes)) | jnp.isnan(x)
+    """Weights that sum to 1 over the elements that equal ``best``, or are NaN as it is."""
+    best = jnp.expand_dims(best, axes)
+    tied = (x == best) | (jnp.isnan(x) & jnp.isnan(best))
     shares = tied.astype(jnp.float64 if x.dtype == jnp.float64 else jnp.float32)
     return shares / jnp.sum(shares, axes, keepdims=True)
 
 
+def extreme_keys(x: Array, largest: bool) -> Array:
+    """Integers that are greatest for NaN, and next for the largest or smallest of ``x``."""
+    rising = sort_keys(x)
+    return rising if largest else jnp.where(jnp.isnan(x), rising, ~rising)
+
+
 def first_extreme(x: Array, axis: int, largest: bool, dtype: jnp.dtype) -> Array:
     """The index of the first maximum or minimum, or of the first NaN. ``axis`` keeps size 1."""
-
-    def keys(x: Array) -> Array:
-        rising = sort_keys(x)
-        return rising if largest else jnp.where(jnp.isnan(x), rising, ~rising)
-
+    keys = functools.partial(extreme_keys, largest=largest)
     x = lax.stop_gradient(x)
     best = jnp.expand_dims(max_of(keys, (x,), (axis,)), axis)
     countdown = ~lax.broadcasted_iota(dtype, x.shape, axis)

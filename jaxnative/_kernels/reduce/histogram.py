@@ -65,6 +65,17 @@ def bin_by_arithmetic(values: Array, edges: Array) -> Array:
     return jnp.where(values >= _edge(edges, guess + 1), guess + 1, beside)
 
 
+def bin_by_proportion(values: Array, low: Array, high: Array, bins: int) -> Array:
+    """Each value's bin by ``histc``'s formula, whatever the edges round to, or else ``bins``."""
+    # The scale keeps the product finite, and changes no rounding.
+    scale = jnp.where(high - low > jnp.finfo(values.dtype).max / 2**32, 2.0**-33, 1).astype(
+        low.dtype
+    )
+    place = divide((values * scale - low * scale) * bins, high * scale - low * scale)
+    own = jnp.where(low == high, bins // 2, jnp.clip(place.astype(jnp.int32), 0, bins - 1))
+    return jnp.where((values >= low) & (values <= high), own, bins)
+
+
 def bin_by_search(values: Array, edges: Array) -> Array:
     """The last of ``edges`` that is at most each value.
 

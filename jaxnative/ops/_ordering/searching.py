@@ -1,4 +1,4 @@
-"""Searching in what is sorted."""
+"""Searching for elements."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import result_type
 from jaxnative._core.types import Tensor
 from jaxnative._core.value_checks import require
-from jaxnative._kernels.order.binary_search import insertion_points
+from jaxnative._kernels.order.binary_search import insertion_points, is_among
 
 
 @op
@@ -83,3 +83,24 @@ def bucketize(
         raise ValueError(f"boundaries must be 1-D, got shape {boundaries.shape}")
     check_kind(Kind.ORDERED, boundaries=boundaries)
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
+
+
+@op(aliases={"element": "elements", "test_element": "test_elements"})
+def isin(
+    elements: Tensor, test_elements: Tensor, *, assume_unique: bool = False, invert: bool = False
+) -> Array:
+    """Whether each of ``elements`` equals one of ``test_elements``. NaN equals nothing.
+
+    Args:
+        assume_unique: Has no effect.
+        invert: Gives the opposite answers.
+
+    >>> ops.isin(jnp.array([1, 2, 3]), jnp.array([3, 1])).tolist()
+    [True, False, True]
+    """
+    check_kind(Kind.REAL, elements=elements, test_elements=test_elements)
+    if test_elements.size == 0:
+        return jnp.full_like(elements, invert, bool)
+    dtype = result_type(elements, test_elements)
+    found = is_among(elements.astype(dtype), test_elements.astype(dtype).ravel())
+    return ~found if invert else found

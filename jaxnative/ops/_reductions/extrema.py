@@ -1,9 +1,9 @@
-"""``max`` and ``min``."""
+"""The largest and smallest elements, and where they are."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import jax
 import jax.numpy as jnp
@@ -11,16 +11,22 @@ import numpy as np
 from jax import Array
 
 from jaxnative._core.compilation import compiled
+from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype, kind_of
 from jaxnative._core.op import op
 from jaxnative._core.promotion import is_number
 from jaxnative._core.reduction import Axes, reduce
-from jaxnative._core.types import Tensor
+from jaxnative._core.types import Dims, Tensor
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.order.sorting import take
 from jaxnative._kernels.reduce.extremes import extreme, first_extreme
 from jaxnative.ops._ordering.sorting import Ordered
 from jaxnative.ops._pointwise.clamping import maximum, minimum
+
+
+class Bounds(NamedTuple):
+    min: Array
+    max: Array
 
 
 @overload
@@ -74,9 +80,13 @@ def _pick_overload(input: Tensor, dim: Any, keepdim: bool, other: Tensor, larges
 
 @compiled
 def _overall(input: Tensor, largest: bool) -> Array:
+    return _extreme(input, None, False, largest)
+
+
+def _extreme(input: Array, dim: Dims | None, keepdim: bool, largest: bool) -> Array:
     check_kind(Kind.ORDERED, input=input)
     kernel = functools.partial(extreme, largest=largest)
-    return reduce(kernel, input, None, False, needs_elements=True)
+    return reduce(kernel, input, dim, keepdim, needs_elements=True)
 
 
 @compiled
@@ -90,3 +100,69 @@ def _along(input: Tensor, dim: int, keepdim: bool, largest: bool) -> Ordered:
         return Ordered(take(x, indices, axes[0]).squeeze(axes), indices.squeeze(axes))
 
     return reduce(kernel, input, dim, keepdim, needs_elements=True)
+
+
+# Where the result of amax or amin is NaN, so is PyTorch's gradient throughout the slice.
+_spreading_nan = with_derivatives(
+    lambda x: x, lambda t, y, x: t * jnp.where(jnp.isnan(x), x, jnp.ones_like(x))
+)
+
+
+@op
+def amax(input: Tensor, dim: Dims | None = (), keepdim: bool = False) -> Array:
+    """The largest element over ``dim``, or NaN if there is one. Ties share the gradient.
+
+    >>> ops.amax(jnp.array([[1, 5], [7, 2]]), 1)
+    Array([5, 7], dtype=int32)
+    """
+    return _spreading_nan(_extreme(input, dim, keepdim, largest=True))
+
+
+@op
+def amin(input: Tensor, dim: Dims | None = (), keepdim: bool = False) -> Array:
+    """The smallest element over ``dim``, or NaN if there is one. Ties share the gradient.
+
+    >>> ops.amin(jnp.array([[1, 5], [7, 2]]), 1)
+    Array([1, 2], dtype=int32)
+    """
+    return _spreading_nan(_extreme(input, dim, keepdim, largest=False))
+
+
+@op
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Bounds:
+    """``amin`` and ``amax``, over one dimension or over all.
+
+    >>> print(*ops.aminmax(jnp.array([3, -1, 2])))
+    -1 3
+    """
+    return Bounds(amin(input, dim, keepdim), amax(input, dim, keepdim))
+
+
+def _position(input: Array, dim: int | None, keepdim: bool, largest: bool) -> Array:
+    check_kind(Kind.REAL, input=input)
+
+    def kernel(x: Array, axes: Axes) -> Array:
+        x, axis = (x, axes[0]) if len(axes) == 1 else (x.ravel(), 0)
+        return first_extreme(x, axis, largest, index_dtype()).squeeze(axis)
+
+    return reduce(kernel, input, dim, keepdim, needs_elements=True)
+
+
+@op
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Array:
+    """The index of the first maximum, or of the first NaN. Without a ``dim`` it is a flat index.
+
+    >>> ops.argmax(jnp.array([[1, 5], [5, 2]]))
+    Array(1, dtype=int32)
+    """
+    return _position(input, dim, keepdim, largest=True)
+
+
+@op
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Array:
+    """The index of the first minimum, or of the first NaN. Without a ``dim`` it is a flat index.
+
+    >>> ops.argmin(jnp.array([[1, 5], [5, 2]]), 1)
+    Array([0, 1], dtype=int32)
+    """
+    return _position(input, dim, keepdim, largest=False)

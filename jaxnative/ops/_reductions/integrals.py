@@ -6,18 +6,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.dims import broadcast_shape, wrap_dim
-from jaxnative._core.dtypes import (
-    DEFAULT_FLOAT,
-    Kind,
-    check_kind,
-    compute_dtype,
-    kind_of,
-    widen,
-)
+from jaxnative._core.dtypes import DType, Kind, check_kind, compute_dtype
 from jaxnative._core.op import alias, op
 from jaxnative._core.promotion import Promotion, promote, result_type, scalar_as
-from jaxnative._core.reduction import total_dtype
+from jaxnative._core.reduction import float_dtype
 from jaxnative._core.types import Scalar, Tensor
+from jaxnative._kernels.reduce.scans import running_sum
+from jaxnative.ops._reductions.differences import intervals, neighbours
 
 
 @op
@@ -31,42 +26,65 @@ def trapezoid(
     >>> ops.trapezoid(jnp.array([1, 5, 10]), jnp.array([1, 3, 6]))
     Array(28.5, dtype=float32)
     """
+    axis = _axis(y, x, dx, dim)
+    if y.shape[axis] == 0:
+        return jnp.sum(y, axis, y.dtype)
+    if x is not None:
+        areas, dtype = _doubled_areas(y, x, axis)
+        return (jnp.sum(areas, axis) / 2).astype(dtype)
+    heights, step, dtype = _in_steps(y, dx)
+    first, last = (lax.index_in_dim(heights, end, axis, keepdims=False) for end in (0, -1))
+    return ((jnp.sum(heights, axis) - (first + last) / 2) * step).astype(dtype)
+
+
+@op
+def cumulative_trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: Scalar | None = None, dim: int = -1
+) -> Array:
+    """``trapezoid`` from the first point up to each later one.
+
+    >>> ops.cumulative_trapezoid(jnp.array([1, 5, 10]), dx=2)
+    Array([ 6., 21.], dtype=float32)
+    """
+    axis = _axis(y, x, dx, dim)
+    if x is not None:
+        areas, dtype = _doubled_areas(y, x, axis)
+    else:
+        heights, step, dtype = _in_steps(y, dx)
+        areas = jnp.add(*neighbours(heights, axis)) * step
+    return (running_sum(areas, areas.ndim + axis) / 2).astype(dtype)
+
+
+def _axis(y: Array, x: Array | None, dx: Scalar | None, dim: int) -> int:
+    """Counted from the end, since ``x`` may have more dimensions."""
     if x is not None and dx is not None:
         raise TypeError("x and dx cannot both be given")
     if y.ndim == 0:
         raise IndexError(f"y must have a dimension {dim}, got shape ()")
-    axis = wrap_dim(dim, y.ndim) - y.ndim
-    if y.shape[axis] == 0:
-        return jnp.sum(y, axis, y.dtype)
-    check_kind(Kind.NUMERIC, y=y)
-    if x is not None:
-        return _at_points(y, x, axis)
+    return wrap_dim(dim, y.ndim) - y.ndim
+
+
+def _in_steps(y: Array, dx: Scalar | None) -> tuple[Array, Array, DType]:
+    """The heights and the step in the dtype to compute in, and the dtype of the result."""
     step = jnp.asarray(1 if dx is None else dx)
+    check_kind(Kind.NUMERIC, y=y)
     check_kind(Kind.REAL, dx=step)
     [heights], dtype = promote(Promotion.TO_FLOAT, y=y)
-    first, last = (lax.index_in_dim(heights, end, axis, keepdims=False) for end in (0, -1))
-    total = jnp.sum(heights, axis) - (first + last) / 2
-    return (total * scalar_as("dx", step, heights.dtype)).astype(dtype)
+    return heights, scalar_as("dx", step, heights.dtype), dtype
 
 
-def _at_points(y: Array, x: Array, axis: int) -> Array:
-    """``axis`` counts from the end."""
-    check_kind(Kind.NUMERIC, x=x)
+def _doubled_areas(y: Array, x: Array, axis: int) -> tuple[Array, DType]:
+    """Twice the area over each interval, and the dtype of the result."""
+    check_kind(Kind.NUMERIC, y=y, x=x)
     if x.ndim == 1:
         if x.size != y.shape[axis]:
             raise ValueError(f"x must have one point for each of {y.shape[axis]}, got {x.size}")
-        x = x.reshape(-1, *[1] * (-axis - 1))
+        x = x.reshape(x.size, *[1] * (-axis - 1))
     x = jnp.expand_dims(x, range(y.ndim - x.ndim))
-    # Integer points may be too large for a float, though their differences are not.
-    widths = jnp.diff(widen(x.astype(total_dtype(x))), axis=axis)
-    common = result_type(y, x)
-    dtype = common if kind_of(common) in Kind.INEXACT else DEFAULT_FLOAT
-    heights = y.astype(compute_dtype(dtype))
-    sums = lax.slice_in_dim(heights, 0, -1, axis=axis) + lax.slice_in_dim(
-        heights, 1, None, axis=axis
-    )
+    widths, dtype = intervals(x, axis), float_dtype(result_type(y, x))
+    sums = jnp.add(*neighbours(y.astype(compute_dtype(dtype)), axis))
     broadcast_shape(**{"the intervals of y": sums, "those of x": widths})
-    return (jnp.sum(sums * widths.astype(sums.dtype), axis) / 2).astype(dtype)
+    return sums * widths.astype(sums.dtype), dtype
 
 
 trapz = alias(trapezoid, "trapz")

@@ -12,10 +12,10 @@ from jax.typing import DTypeLike
 
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_shape, reduction_axes
-from jaxnative._core.dtypes import DEFAULT_FLOAT, Kind, check_kind, check_same_dtype, kind_of, widen
+from jaxnative._core.dtypes import DEFAULT_FLOAT, Kind, check_kind, check_same_dtype, widen
 from jaxnative._core.op import op
 from jaxnative._core.options import dtype_or
-from jaxnative._core.reduction import Axes, reduce
+from jaxnative._core.reduction import Axes, float_dtype, reduce
 from jaxnative._core.types import Dims, Tensor
 from jaxnative._kernels.reduce import softmax as kernels
 
@@ -167,5 +167,4 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Array:
     >>> ops.logsumexp(jnp.array([1000.0, 0.0]), 0)
     Array(1000., dtype=float32)
     """
-    dtype = input.dtype if kind_of(input.dtype) in Kind.INEXACT else DEFAULT_FLOAT
-    return reduce(kernels.logsumexp, input, dim, keepdim, dtype=dtype)
+    return reduce(kernels.logsumexp, input, dim, keepdim, dtype=float_dtype(input.dtype))

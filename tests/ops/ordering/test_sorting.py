@@ -128,7 +128,17 @@ def stably(oracle):
     )
 
 
+def memberships(make):
+    yield Call(make(3, 5), make(2, 4))
+    yield Call(make.special(), make.special()[1::2], invert=True)
+    yield Call(mixed(make).round(), make(99, low=-100, high=100, dtype=torch.int32))
+    yield Call(make(3), make(0), invert=True)
+    yield Call(1, make.special())
+    yield Call(make.special(), 0.5)
+
+
 TestTable = suite(
+    Row("isin", memberships, dtypes=(torch.float32,), differentiable=False),
     Row("sort", sorts, dtypes=DTYPES, opinfo=stably(torch.sort)),
     Row(
         "argsort",

@@ -17,6 +17,7 @@ from tests.harness import (
     ALL_DTYPES,
     Call,
     Maker,
+    OpInfo,
     Row,
     assert_matches,
     assert_refused,
@@ -49,7 +50,25 @@ def extrema(make):
     yield Call(make(1001, 3).round() if make.is_float else make(1001, 3), 0)
 
 
+def with_ties_and_nan(make):
+    yield Call(make(3, 4), dim=1)
+    yield Call(make.of([[1, 3, 3, 1], [2, NAN, 0, NAN], [INF, -INF, 0, INF]]), dim=-1, keepdim=True)
+    yield Call(make.of([[1, 3], [3, 1]]), keepdim=True)
+
+
+# PyTorch's limit on dimensions is its own, and an out form casts.
+LIMITS = OpInfo(inapplicable_errors=["up to 64 dims", "but got double"])
+FLOAT = (torch.float32,)
+
 TestExtrema = suite(
+    *(
+        Row(name, with_ties_and_nan, dtypes=FLOAT, opinfo=LIMITS)
+        for name in ("amax", "amin", "aminmax")
+    ),
+    *(
+        Row(name, with_ties_and_nan, dtypes=FLOAT, differentiable=False)
+        for name in ("argmax", "argmin")
+    ),
     Row("max", extrema, dtypes=SOME_DTYPES),
     Row("min", lambda make: list(extrema(make))[:3], dtypes=(torch.uint8, torch.float32)),
 )
@@ -113,3 +132,12 @@ def test_extremes_of_every_ordered_dtype(dtype):
     x = Maker(dtype).special()
     with jax.enable_x64(True):
         check_call(ops.min, torch.min, Call(x[~x.isnan()]))
+
+
+@pytest.mark.optimised
+@pytest.mark.parametrize("name", ["aminmax", "argmax"])
+def test_nan_wins_in_long_rows(name):
+    x = Maker(torch.float32)(3, LARGE)
+    x[1, 4321] = NAN
+    for dim in (None, 1):
+        check_call(getattr(ops, name), getattr(torch, name), Call(x, dim=dim))

@@ -5,6 +5,7 @@ import torch
 
 from jaxnative import ops
 from tests.harness import (
+    BATCH,
     Call,
     Row,
     check_call,
@@ -32,6 +33,8 @@ def integrals(make):
 TestIntegrals = suite(
     Row("trapezoid", integrals, dtypes=SOME_DTYPES),
     Row("trapz"),
+    # XLA's scan must know that there is an interval.
+    Row("cumulative_trapezoid", integrals, dtypes=(torch.float32,), symbolic=BATCH),
 )
 
 

@@ -1,0 +1,61 @@
+"""Cumulative sums, products, extremes and log-sums along one axis."""
+
+import functools
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._kernels.order.sorting import position_dtype
+from jaxnative._kernels.reduce.extremes import extreme_keys
+from jaxnative._xla.cutting import may_cut, reaches
+from jaxnative._xla.platforms import on_cpu
+
+# Fewer elements do not repay the compilation of a loop for each level of a tree.
+_FEWEST_FOR_A_TREE = 1 << 15
+
+
+def _scan(
+    native: Callable[[Array, int], Array],
+    combine: Callable[[Array, Array], Array],
+    x: Array,
+    axis: int,
+) -> Array:
+    """On CPU, XLA's own scans do several times the work of a tree."""
+    if not (reaches(x.size, _FEWEST_FOR_A_TREE) and may_cut(x, axis)):
+        return native(x, axis)
+    tree = functools.partial(lax.associative_scan, combine, axis=axis)
+    return on_cpu(tree, lambda x: native(x, axis), x)
+
+
+running_sum = functools.partial(_scan, lax.cumsum, lax.add)
+running_product = functools.partial(_scan, lax.cumprod, lax.mul)
+running_max = functools.partial(_scan, lax.cummax, lax.max)
+
+
+def last_extreme_so_far(x: Array, axis: int, largest: bool) -> Array:
+    """For each element, the position of the last maximum or minimum up to it. NaN wins."""
+    keys = extreme_keys(lax.stop_gradient(x), largest)
+    positions = lax.broadcasted_iota(position_dtype(x.shape[axis]), x.shape, axis)
+    return running_max(jnp.where(keys == running_max(keys, axis), positions, 0), axis)
+
+
+def _log_add(a: Array, b: Array) -> Array:
+    """Unlike JAX's, it has a finite gradient at two ``-inf``, and leaves the phase unwrapped."""
+    rises = a.real < b.real
+    high, low = jnp.where(rises, b, a), jnp.where(rises, a, b)
+    gap = jnp.where(jnp.isinf(high) & (low == high), 0, low - high)
+    return high + jnp.log1p(jnp.exp(gap))
+
+
+def running_logsumexp(x: Array, axis: int) -> Array:
+    if jnp.iscomplexobj(x):
+        # The multiple of 2 pi in each phase depends on the order, so take PyTorch's.
+        start = jnp.full_like(jnp.sum(x, axis), -jnp.inf)
+        steps = jnp.moveaxis(x, axis, 0)
+        _, totals = lax.scan(lambda total, step: (_log_add(total, step),) * 2, start, steps)
+        return jnp.moveaxis(totals, 0, axis)
+    if not may_cut(x, axis):
+        return lax.cumlogsumexp(x, axis)
+    result: Array = lax.associative_scan(_log_add, x, axis=axis)
+    return result

@@ -1,0 +1,32 @@
+"""``hash_tensor`` against PyTorch."""
+
+import jax
+import numpy as np
+import pytest
+import torch
+
+from jaxnative import ops
+from tests.harness import FLOATS, INTEGERS, Call, Maker, OpInfo, Row, check_call, suite
+
+
+def hashes(make):
+    yield Call(make(3, 4), 1)
+    yield Call(make.special())
+    yield Call(make(2, 0), 1)
+    yield Call(make(3), mode=1)
+
+
+# The harness turns x64 off for the narrower floats, whose hash is then another.
+DTYPES = (torch.int32, torch.float64)
+ENTRY = OpInfo(dtypes=(*DTYPES, torch.bool, *INTEGERS[:3], torch.int64))
+
+TestHashing = suite(Row("hash_tensor", hashes, dtypes=DTYPES, differentiable=False, opinfo=ENTRY))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+def test_floats_are_hashed_at_the_widest_precision(dtype):
+    call = Call(Maker(dtype)(9))
+    with jax.enable_x64(True):
+        check_call(ops.hash_tensor, torch.hash_tensor, call)
+    bits = call.args[0].float().numpy().view(np.uint32)
+    assert ops.hash_tensor(*call.arrays()) == np.bitwise_xor.reduce(bits)
