@@ -39,6 +39,7 @@ def homes() -> dict[str, str]:
         name: module
         for module in modules
         for name in ops._namespace.declared.keys() & _defined_in(module)
+        if getattr(sys.modules[module], name) is ops._namespace.declared[name]
     }
 
 
