@@ -1,6 +1,14 @@
 """``torch.nn.functional``, with a key first where a function is random."""
 
 from jaxnative.nn._activations import elu as elu
+from jaxnative.nn._losses import (
+    binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
+)
+from jaxnative.nn._losses import cosine_embedding_loss as cosine_embedding_loss
+from jaxnative.nn._losses import hinge_embedding_loss as hinge_embedding_loss
+from jaxnative.nn._losses import kl_div as kl_div
+from jaxnative.nn._losses import margin_ranking_loss as margin_ranking_loss
+from jaxnative.nn._losses import poisson_nll_loss as poisson_nll_loss
 from jaxnative.nn._patches import unfold as unfold
 from jaxnative.nn._pooling import adaptive_max_pool1d as adaptive_max_pool1d
 from jaxnative.nn._pooling import adaptive_max_pool2d as adaptive_max_pool2d
@@ -20,6 +28,7 @@ from jaxnative.ops import adaptive_max_pool3d_with_indices as adaptive_max_pool3
 from jaxnative.ops import avg_pool1d as avg_pool1d
 from jaxnative.ops import avg_pool2d as avg_pool2d
 from jaxnative.ops import avg_pool3d as avg_pool3d
+from jaxnative.ops import binary_cross_entropy as binary_cross_entropy
 from jaxnative.ops import celu as celu
 from jaxnative.ops import celu_ as celu_
 from jaxnative.ops import channel_shuffle as channel_shuffle
@@ -30,11 +39,14 @@ from jaxnative.ops import conv_tbc as conv_tbc
 from jaxnative.ops import conv_transpose1d as conv_transpose1d
 from jaxnative.ops import conv_transpose2d as conv_transpose2d
 from jaxnative.ops import conv_transpose3d as conv_transpose3d
+from jaxnative.ops import cosine_similarity as cosine_similarity
 from jaxnative.ops import cross_entropy as cross_entropy
+from jaxnative.ops import ctc_loss as ctc_loss
 from jaxnative.ops import elu_ as elu_
 from jaxnative.ops import fold as fold
 from jaxnative.ops import fractional_max_pool2d_with_indices as fractional_max_pool2d_with_indices
 from jaxnative.ops import fractional_max_pool3d_with_indices as fractional_max_pool3d_with_indices
+from jaxnative.ops import gaussian_nll_loss as gaussian_nll_loss
 from jaxnative.ops import gelu as gelu
 from jaxnative.ops import glu as glu
 from jaxnative.ops import grouped_mm as grouped_mm
@@ -43,6 +55,8 @@ from jaxnative.ops import hardsigmoid as hardsigmoid
 from jaxnative.ops import hardswish as hardswish
 from jaxnative.ops import hardtanh as hardtanh
 from jaxnative.ops import hardtanh_ as hardtanh_
+from jaxnative.ops import huber_loss as huber_loss
+from jaxnative.ops import l1_loss as l1_loss
 from jaxnative.ops import leaky_relu as leaky_relu
 from jaxnative.ops import leaky_relu_ as leaky_relu_
 from jaxnative.ops import linear_cross_entropy as linear_cross_entropy
@@ -58,11 +72,17 @@ from jaxnative.ops import max_pool3d as max_pool3d
 from jaxnative.ops import max_pool3d_with_indices as max_pool3d_with_indices
 from jaxnative.ops import max_unpool1d as max_unpool1d
 from jaxnative.ops import mish as mish
+from jaxnative.ops import mse_loss as mse_loss
+from jaxnative.ops import multi_margin_loss as multi_margin_loss
+from jaxnative.ops import multilabel_margin_loss as multilabel_margin_loss
+from jaxnative.ops import multilabel_soft_margin_loss as multilabel_soft_margin_loss
 from jaxnative.ops import native_channel_shuffle as native_channel_shuffle
 from jaxnative.ops import nll_loss as nll_loss
 from jaxnative.ops import normalize as normalize
 from jaxnative.ops import one_hot as one_hot
 from jaxnative.ops import pad as pad
+from jaxnative.ops import pairwise_distance as pairwise_distance
+from jaxnative.ops import pdist as pdist
 from jaxnative.ops import pixel_shuffle as pixel_shuffle
 from jaxnative.ops import pixel_unshuffle as pixel_unshuffle
 from jaxnative.ops import prelu as prelu
@@ -75,6 +95,8 @@ from jaxnative.ops import selu as selu
 from jaxnative.ops import selu_ as selu_
 from jaxnative.ops import sigmoid as sigmoid
 from jaxnative.ops import silu as silu
+from jaxnative.ops import smooth_l1_loss as smooth_l1_loss
+from jaxnative.ops import soft_margin_loss as soft_margin_loss
 from jaxnative.ops import softmin as softmin
 from jaxnative.ops import softplus as softplus
 from jaxnative.ops import softshrink as softshrink
@@ -84,3 +106,4 @@ from jaxnative.ops import tanhshrink as tanhshrink
 from jaxnative.ops import threshold as threshold
 from jaxnative.ops import threshold_ as threshold_
 from jaxnative.ops import triplet_margin_loss as triplet_margin_loss
+from jaxnative.ops import triplet_margin_with_distance_loss as triplet_margin_with_distance_loss

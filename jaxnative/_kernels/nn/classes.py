@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
+from jaxnative._xla.batching import largest_in_batch
 
 
 def is_label(x: Array, labels: Array, axis: int) -> Array:
@@ -32,3 +33,42 @@ def lookup(table: Array, labels: Array) -> Array:
     sharding = jax.typeof(labels).sharding
     placed = sharding if sharding.mesh.explicit_axes else None
     return table.at[labels].get(mode="clip", out_sharding=placed)
+
+
+def _hinges_and_slopes(x: Array, labels: Array) -> tuple[Array, Array]:
+    """Takes one place in the lists at a time, so the time grows with the longest list."""
+    place = lax.broadcasted_iota(labels.dtype, labels.shape, 1)
+    lengths = jnp.min(jnp.where(labels < 0, place, labels.shape[1]), 1)
+    turns = largest_in_batch(lengths)
+
+    def listed(turn: Array) -> Array:
+        return jnp.where(turn < lengths, lax.dynamic_index_in_dim(labels, turn, 1, False), -1)
+
+    def mark(turn: Array, marked: Array) -> Array:
+        return marked | is_label(x, listed(turn), 1)
+
+    def add(turn: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        label = listed(turn)
+        excess = 1 - pick(x, label, 1)[:, None] + x
+        active = ~(excess <= 0) & ~is_target & (label >= 0)[:, None]
+        slopes = jnp.where(
+            is_label(x, label, 1), -jnp.sum(active, 1, x.dtype, keepdims=True), active
+        )
+        return sums[0] + jnp.sum(jnp.where(active, excess, 0), 1), sums[1] + slopes
+
+    is_target = lax.fori_loop(0, turns, mark, jnp.zeros_like(x, bool))
+    sums: tuple[Array, Array] = lax.fori_loop(
+        0, turns, add, (jnp.zeros_like(lengths, x.dtype), jnp.zeros_like(x))
+    )
+    return sums
+
+
+def pairwise_hinges(x: Array, labels: Array) -> Array:
+    """For each row, the sum of ``max(1 - x[listed] + x[unlisted], 0)`` over all such pairs.
+
+    A row of ``labels`` lists classes up to its first negative one.
+    """
+    sums, slopes = _hinges_and_slopes(lax.stop_gradient(x), labels)
+    return with_derivatives(
+        lambda x, sums, slopes: sums, lambda t, y, x, _, slopes: jnp.sum(t * slopes, 1), None, None
+    )(x, sums, slopes)

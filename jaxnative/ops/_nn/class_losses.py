@@ -29,7 +29,7 @@ from jaxnative._kernels.linalg.products import accumulating
 from jaxnative._kernels.nn.classes import lookup, pick
 from jaxnative._kernels.reduce.softmax import log_softmax
 from jaxnative._xla.cutting import may_cut
-from jaxnative.ops._nn.loss_reduction import reduced, reduction_name
+from jaxnative.ops._nn.loss_rules import nan_unless, reduced, reduction_name
 
 # Fewer rows than this make a poor matrix product.
 _SMALLEST_CHUNK = 128
@@ -108,9 +108,7 @@ def nll_loss(
 
 def _smoothing(label_smoothing: Scalar, dtype: DType) -> Array:
     share = scalar_as("label_smoothing", label_smoothing, compute_dtype(dtype))
-    valid = (share >= 0) & (share <= 1)
-    require(valid, "label_smoothing must be in [0, 1], got {share}", share=share)
-    return jnp.where(valid, share, jnp.nan)
+    return nan_unless((share >= 0) & (share <= 1), "must be in [0, 1]", label_smoothing=share)
 
 
 def _against(logits: Array, shares: Array, weight: Array | None, axis: int) -> Array:

@@ -1,4 +1,4 @@
-"""The activations' derivatives and the losses against PyTorch."""
+"""The activations' derivatives against PyTorch."""
 
 import functools
 
@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import pytest
 import torch
-import torch.nn.functional as F
 
 from jaxnative import interop, ops
 from tests.harness import (
+    BATCH,
     FLOATS,
     Call,
     Maker,
@@ -73,23 +73,6 @@ def glu_backward_jvps(make):
         yield Call(make(*whole), make(*half), make(*whole), make(*half), make(*whole), dim)
 
 
-def triplets(make):
-    def three(*shape):
-        return [make(*shape) for _ in range(3)]
-
-    yield Call(*three(6, 5))
-    yield Call(*three(6, 5), 2.5, 3, 0.01, True, reduction="none")
-    yield Call(make(1, 5), make(2, 1), make(2, 5), p=float("inf"), reduction="sum")
-    yield Call(*three(4, 2), p=1, reduce=False)
-    yield Call(*three(), size_average=False)
-    yield Call(*three(0, 3))
-    yield Call(*[make(2, 3)] * 3, eps=0.0, swap=True)
-    yield Call(*three(3), margin=0)
-    yield Call(*three(3), reduction="max")
-    yield Call(make(3), make(1, 3), make(3))
-    yield Call(make(3), make(2), make(3))
-
-
 TestActivations = suite(
     Row(
         "threshold_backward",
@@ -100,14 +83,14 @@ TestActivations = suite(
     Row("hardswish_backward", hardswishes, aten.hardswish_backward, (*FLOATS, torch.int32)),
     Row("rrelu_with_noise_backward", rrelus, rrelu_reference, SINGLE),
     # PyTorch has no derivative of the first, and test_glu_ops_are_derivatives takes its place.
-    Row("glu_jvp", glu_jvps, aten.glu_jvp, WIDE, differentiable=False),
-    Row("glu_backward_jvp", glu_backward_jvps, aten.glu_backward_jvp, WIDE, differentiable=False),
+    Row("glu_jvp", glu_jvps, aten.glu_jvp, WIDE, differentiable=False, symbolic=BATCH),
     Row(
-        "triplet_margin_loss",
-        triplets,
-        F.triplet_margin_loss,
-        (*SINGLE, torch.int32, torch.complex64),
-        opinfo="nn.functional.triplet_margin_loss",
+        "glu_backward_jvp",
+        glu_backward_jvps,
+        aten.glu_backward_jvp,
+        WIDE,
+        differentiable=False,
+        symbolic=BATCH,
     ),
 )
 
@@ -169,10 +152,3 @@ def test_hardswish_backward_of_special_values():
     make = Maker(torch.float32)
     call = Call(make(64), make.special().repeat(5)[:64])
     check_call(ops.hardswish_backward, aten.hardswish_backward, call)
-
-
-@pytest.mark.parametrize("code", [0, 1, 2])
-def test_triplet_loss_takes_atens_reductions(code):
-    make = Maker(torch.float32)
-    call = Call(make(4, 3), make(4, 3), make(4, 3), reduction=code)
-    check_call(ops.triplet_margin_loss, torch.triplet_margin_loss, call)

@@ -1,9 +1,11 @@
-"""How every loss reads its ``reduction`` and applies it."""
+"""What the losses share: their ``reduction``, and checks on their arguments."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.dtypes import DType
+from jaxnative._core.types import Tensor
+from jaxnative._core.value_checks import require
 
 # In the order of ATen's codes.
 _REDUCTIONS = ("none", "mean", "sum")
@@ -33,3 +35,17 @@ def reduced(
     return (jnp.mean(losses) if weights is None else jnp.sum(losses) / jnp.sum(weights)).astype(
         dtype
     )
+
+
+def nan_unless(valid: Array, rule: str, **argument: Array) -> Array:
+    """The one named argument, which must be ``valid``. Under a transform it is NaN where not."""
+    [(name, value)] = argument.items()
+    require(valid, f"{name} {rule}, got {{value}}", value=value)
+    return value * jnp.where(valid, 1, jnp.nan)
+
+
+def check_same_ndim(**arrays: Tensor) -> None:
+    """Refuses arrays that would broadcast against each other's batch."""
+    if len(set(map(jnp.ndim, arrays.values()))) > 1:
+        described = ", ".join(f"{name} {jnp.shape(x)}" for name, x in arrays.items())
+        raise ValueError(f"these shapes must have the same number of dimensions: {described}")
