@@ -1,6 +1,6 @@
 """Fits the polynomials of the float32 elementary functions, and prints them as a module.
 
-python tools/fit_polynomials.py > jaxnative/_kernels/coefficients.py
+python tools/fit_polynomials.py > jaxnative/_kernels/math/coefficients.py
 """
 
 from collections.abc import Callable

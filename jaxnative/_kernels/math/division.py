@@ -1,4 +1,4 @@
-"""Float division that is correctly rounded, and the quotients and remainders made from it."""
+"""Division that is correctly rounded, and the quotients, remainders and divisors made from it."""
 
 import functools
 import math
@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math.float_bits import leading_bits
@@ -73,7 +74,37 @@ def _floored_quotient(a: Array, b: Array, rest: Array) -> Array:
 
 
 floor_divide = with_derivatives(functools.partial(_with_fmod, _floored_quotient), None, None)
-trunc_divide = with_derivatives(lambda a, b: jnp.trunc(exact_quotient(a, b)), None, None)
 remainder = with_derivatives(
     _remainder, lambda t, y, a, b: t, lambda t, y, a, b: t * -floor_divide(a, b)
 )
+
+
+def trunc_divide(a: Array, b: Array, precision: DTypeLike) -> Array:
+    """The quotient, rounded first to the digits of ``precision`` and then toward zero."""
+    info = jnp.finfo(precision)
+    quotient = lax.stop_gradient(exact_quotient(a, b))
+    # XLA may drop a cast to a narrower float when a cast back follows.
+    return jnp.trunc(lax.reduce_precision(quotient, info.nexp, info.nmant))
+
+
+def _fmod(a: Array, b: Array) -> Array:
+    if jnp.issubdtype(a.dtype, jnp.integer):
+        return jnp.fmod(a, b)
+    return _with_fmod(lambda a, b, rest: rest, a, b)
+
+
+fmod = with_derivatives(
+    _fmod, lambda t, y, a, b: t, lambda t, y, a, b: t * -trunc_divide(a, b, a.dtype)
+)
+
+
+def gcd(a: Array, b: Array) -> Array:
+    """Euclid's algorithm on unsigned magnitudes. ``jnp.gcd`` never ends at the least integer."""
+
+    def step(pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        high, low = pair
+        return jnp.where(low == 0, high, low), jnp.where(low == 0, low, lax.rem(high, low))
+
+    x, y = (jnp.abs(n).astype(f"u{n.dtype.itemsize}") for n in (a, b))
+    start = jnp.maximum(x, y), jnp.minimum(x, y)
+    return lax.while_loop(lambda pair: jnp.any(pair[1] != 0), step, start)[0].astype(a.dtype)

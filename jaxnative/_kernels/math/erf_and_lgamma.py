@@ -1,4 +1,4 @@
-"""The float32 error function and log-gamma, where XLA's own lose too many bits."""
+"""The float32 error functions and log-gamma, where XLA's own lose too many bits."""
 
 import math
 
@@ -32,6 +32,13 @@ def erfc(x: Array) -> Array:
     power = lax.bitcast_convert_type((127 - octaves.astype(jnp.int32)) << 23, jnp.float32)
     value = (1 + (decay + (shape + shape * decay))) / (1 + 2 * size) * power
     return jnp.where(x < 0, 2 - value, value)
+
+
+def erfinv(x: Array) -> Array:
+    """By way of the normal quantile of ``(1 + x) / 2``."""
+    depth = jnp.sqrt(4 + math.log(4) - jnp.log((1 - x) * (1 + x)))
+    value = x * (horner(depth - 3.75, coefficients.NORMAL_QUANTILE) * math.sqrt(1 / 8))
+    return jnp.where(jnp.abs(x) == 1, x * jnp.inf, value)
 
 
 def lgamma(x: Array) -> Array:

@@ -36,6 +36,12 @@ def exp(x: Array) -> Array:
     return jnp.where(x < low, 0, jnp.where(x <= high, value, x + jnp.inf))
 
 
+def exp2(x: Array) -> Array:
+    octaves = _nearest(x)
+    value = _times_power_of_two(1 + expm1_series((x - octaves) * math.log(2)), octaves)
+    return jnp.where(x < -126, 0, jnp.where(x < 128, value, x + jnp.inf))
+
+
 def expm1_series(x: Array) -> Array:
     """``expm1(x)`` for ``|x| <= 0.5``."""
     return x + x * (x * horner(x, coefficients.EXPM1))
@@ -97,6 +103,28 @@ def log1p(x: Array) -> Array:
     value = octaves * LN2_HEAD + (offset + small)
     limit = jnp.where(x == -1, -jnp.inf, jnp.where(x < -1, jnp.nan, x))
     return jnp.where((x > -1) & (x < jnp.inf) & (x != 0), value, limit)
+
+
+def _log1p_or_log_of_twice(near: Array, size: Array) -> Array:
+    """``log1p(near)``, or its limit ``log(2 * size)`` where ``near`` may have overflowed."""
+    large = size > 2.0**30
+    return log1p(jnp.where(large, size, near)) + jnp.where(large, math.log(2), 0)
+
+
+def asinh(x: Array) -> Array:
+    size = jnp.abs(x)
+    near = size + size * (size / (1 + jnp.sqrt(1 + size * size)))
+    return jnp.copysign(_log1p_or_log_of_twice(near, size), x)
+
+
+def acosh(x: Array) -> Array:
+    excess = jnp.where(x < 1, jnp.nan, x - 1)
+    return _log1p_or_log_of_twice(excess + jnp.sqrt(excess * (x + 1)), x)
+
+
+def atanh(x: Array) -> Array:
+    size = jnp.abs(x)
+    return jnp.copysign(log1p(2 * size / (1 - size)) / 2, x)
 
 
 def _split(constant: float) -> tuple[float, float]:

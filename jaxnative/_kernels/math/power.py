@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
-from jaxnative._kernels.math import exponential
-from jaxnative._xla.arithmetic import reciprocal_root
+from jaxnative._kernels.math import elementary, exponential
 from jaxnative._xla.cutting import reaches
 from jaxnative._xla.invariants import invariants
 from jaxnative._xla.platforms import on_cpu
@@ -61,5 +60,5 @@ power: Callable[[Array, Array], Array] = with_derivatives(_power, _by_base, _by_
 
 
 inverse_root: Callable[[Array], Array] = with_derivatives(
-    reciprocal_root, lambda t, y, x: t * jnp.where(x == -jnp.inf, 0, -0.5 * y * (1 / x))
+    elementary.rsqrt, lambda t, y, x: t * jnp.where(x == -jnp.inf, 0, -0.5 * y * (1 / x))
 )

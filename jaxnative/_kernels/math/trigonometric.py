@@ -130,3 +130,14 @@ def atan(x: Array) -> Array:
     size = jnp.abs(x)
     angle = odd_series(jnp.where(size <= 1, size, 1 / size), coefficients.ATAN)
     return jnp.copysign(jnp.where(size <= 1, angle, _HALF_PI - angle), x)
+
+
+def atan2(y: Array, x: Array) -> Array:
+    rise, run = jnp.abs(y), jnp.abs(x)
+    steep = rise > run
+    ratio = jnp.where(steep, run, rise) / jnp.where(steep, rise, run)
+    # Two zeros, or two infinities, have no quotient.
+    ratio = jnp.where(rise == run, jnp.where(run == 0, 0, 1), ratio)
+    angle = odd_series(ratio, coefficients.ATAN)
+    angle = jnp.where(steep, _HALF_PI - angle, angle)
+    return jnp.copysign(jnp.where(jnp.signbit(x), math.pi - angle, angle), y)

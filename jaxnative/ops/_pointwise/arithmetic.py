@@ -17,25 +17,52 @@ from jaxnative._xla.invariants import invariants
 
 @pointwise(accepts=Kind.NUMERIC)
 def abs(input: Tensor) -> Array:
-    """The magnitude of each element, which is real for complex input. The gradient at 0 is 0."""
+    """The magnitude of each element, which is real for complex input. The gradient at 0 is 0.
+
+    >>> ops.abs(jnp.array([3 + 4j, -2]))
+    Array([5., 2.], dtype=float32)
+    """
     return elementary.absolute(input)
+
+
+@op
+def abs_(input: Tensor) -> Array:
+    """Like ``abs``, and returns the new value of ``input``, which must be real.
+
+    >>> ops.abs_(jnp.array([-2, 3]))
+    Array([2, 3], dtype=int32)
+    """
+    check_kind(Kind.REAL, input=input)
+    return abs(input)
 
 
 @pointwise(accepts=Kind.NUMERIC)
 def neg(input: Tensor) -> Array:
-    """``-input``."""
+    """``-input``.
+
+    >>> ops.neg(jnp.array([1, -2]))
+    Array([-1,  2], dtype=int32)
+    """
     return -input
 
 
 @pointwise(accepts=Kind.NUMERIC)
 def positive(input: Tensor) -> Array:
-    """``+input``."""
+    """``+input``.
+
+    >>> ops.positive(jnp.array([1, -2]))
+    Array([ 1, -2], dtype=int32)
+    """
     return input
 
 
 @pointwise()
 def zero(input: Tensor) -> Array:
-    """Zeros of the shape and dtype of ``input``."""
+    """Zeros of the shape and dtype of ``input``.
+
+    >>> ops.zero(jnp.array([1.5, jnp.nan]))
+    Array([0., 0.], dtype=float32)
+    """
     return jnp.zeros_like(input)
 
 
@@ -52,7 +79,11 @@ def _times_alpha(other: Array, alpha: Scalar, dtype: DType) -> Array:
 
 @op
 def add(input: Tensor, other: Tensor, *, alpha: Scalar = 1) -> Array:
-    """``input + alpha * other``."""
+    """``input + alpha * other``.
+
+    >>> ops.add(jnp.array([1, 2]), 0.25, alpha=2)
+    Array([1.5, 2.5], dtype=float32)
+    """
     (a, b), dtype = promote(input=input, other=other)
     return (a + _times_alpha(b, alpha, dtype)).astype(dtype)
 
@@ -69,14 +100,31 @@ def sub(input: Tensor, other: Tensor, *, alpha: Scalar = 1) -> Array:
     return (a - _times_alpha(b, alpha, dtype)).astype(dtype)
 
 
+@needs_arrays("input")
+@op
+def rsub(input: Tensor, other: Tensor, alpha: Scalar = 1) -> Array:
+    """``other - alpha * input``.
+
+    >>> ops.rsub(jnp.array([1, 2]), 10, alpha=3)
+    Array([7, 4], dtype=int32)
+    """
+    check_kind(Kind.NUMERIC, input=input, other=other)
+    (a, b), dtype = promote(input=input, other=other)
+    return (b - _times_alpha(a, alpha, dtype)).astype(dtype)
+
+
 @op
 def mul(input: Tensor, other: Tensor) -> Array:
-    """``input * other``. A scalar factor may lie outside the range of a half-precision array."""
+    """``input * other``. A scalar factor may lie outside the range of a half-precision array.
+
+    >>> ops.mul(jnp.array([1, 2]), 0.5)
+    Array([0.5, 1. ], dtype=float32)
+    """
     (a, b), dtype = promote(wide_scalars=True, input=input, other=other)
     return (a * b).astype(dtype)
 
 
-def _require_divisor(a: Array, b: Array) -> None:
+def require_divisor(a: Array, b: Array) -> None:
     if a.size:
         require(b != 0, "other must not be 0 in an integer division")
 
@@ -97,40 +145,54 @@ def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Ar
         raise ValueError(f"rounding_mode must be None, 'trunc' or 'floor', got {rounding_mode!r}")
     (a, b), dtype = promote(wide_scalars=True, input=input, other=other)
     check_kind(Kind.REAL, **{"input or other": dtype})
+    if kind_of(dtype) == Kind.FLOAT and rounding_mode == "floor":
+        return division.floor_divide(a, b).astype(dtype)
     if kind_of(dtype) == Kind.FLOAT:
-        divide = division.trunc_divide if rounding_mode == "trunc" else division.floor_divide
-        return divide(a, b).astype(dtype)
-    _require_divisor(a, b)
+        # PyTorch truncates a half-precision quotient, unless there is just one divisor.
+        return division.trunc_divide(a, b, a.dtype if b.size == 1 else dtype).astype(dtype)
+    require_divisor(a, b)
     quotient = lax.div(*jnp.broadcast_arrays(a, b)) if rounding_mode == "trunc" else a // b
     return jnp.where(b == 0, 0, quotient)
 
 
-@needs_arrays()
-@pointwise(accepts=Kind.ORDERED)
-def remainder(input: Tensor, other: Tensor) -> Array:
-    """Python's ``input % other``, which has the sign of ``other``.
+@op
+def true_divide(input: Tensor, other: Tensor) -> Array:
+    """``input / other``, in floating point.
 
-    An integer division by zero raises in an eager call, and gives 0 under a transform.
-
-    >>> ops.remainder(jnp.array([-3, 3]), 2)
-    Array([1, 1], dtype=int32)
+    >>> ops.true_divide(jnp.array([1, 3]), 2)
+    Array([0.5, 1.5], dtype=float32)
     """
-    check_kind(Kind.REAL, **{"input or other": input})
-    if kind_of(input.dtype) == Kind.INTEGER:
-        _require_divisor(input, other)
-    return division.remainder(input, other)
+    return div(input, other)
+
+
+@op
+def floor_divide(input: Tensor, other: Tensor) -> Array:
+    """Python's ``input // other``, which is ``div`` with ``rounding_mode="floor"``.
+
+    >>> ops.floor_divide(jnp.array([-7, 7]), 2)
+    Array([-4,  3], dtype=int32)
+    """
+    return div(input, other, rounding_mode="floor")
 
 
 @pointwise()
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Array:
-    """``input + value * tensor1 * tensor2``."""
+    """``input + value * tensor1 * tensor2``.
+
+    >>> ops.addcmul(jnp.ones(2), jnp.array([1.0, 2.0]), jnp.array([3.0, 4.0]), value=0.5)
+    Array([2.5, 5. ], dtype=float32)
+    """
     check_kind(Kind.NUMERIC, **{"input, tensor1 or tensor2": input})
     return input + value * tensor1 * tensor2
 
 
 @op
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Array:
-    """``input + value * tensor1 / tensor2``. As in PyTorch, one of the last two must be a float."""
+    """``input + value * tensor1 / tensor2``. As in PyTorch, one of the last two must be a float.
+
+    >>> ops.addcdiv(jnp.ones(2), jnp.array([1.0, 2.0]), jnp.array([4.0, 1.0]), value=2)
+    Array([1.5, 5. ], dtype=float32)
+    """
     check_kind(
         Kind.INEXACT, **{"tensor1 or tensor2": max(tensor1.dtype, tensor2.dtype, key=kind_of)}
     )
@@ -156,7 +218,11 @@ _lerp = with_derivatives(
 
 @op
 def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Array:
-    """``input + weight * (end - input)``. All arrays but a 0-dim weight share one dtype."""
+    """``input + weight * (end - input)``. All arrays but a 0-dim weight share one dtype.
+
+    >>> ops.lerp(jnp.zeros(2), jnp.array([4.0, 8.0]), 0.25)
+    Array([1., 2.], dtype=float32)
+    """
     check_kind(Kind.INEXACT, input=input)
     check_same_dtype(input=input, end=end, weight=weight if weight.ndim else input)
     check_kind(Kind.ORDERED | kind_of(input.dtype), weight=weight)
@@ -164,4 +230,9 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor) -> Array:
     return _lerp(*operands).astype(input.dtype)
 
 
+absolute = alias(abs, "absolute")
+absolute_ = alias(abs_, "absolute_")
+negative = alias(neg, "negative")
 subtract = alias(sub, "subtract")
+multiply = alias(mul, "multiply")
+divide = alias(div, "divide")

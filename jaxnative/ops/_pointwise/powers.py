@@ -9,11 +9,13 @@ import numpy as np
 from jax import Array, lax
 
 from jaxnative._core.compilation import compiled
+from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, canonical, kind_of
 from jaxnative._core.op import needs_arrays, op
 from jaxnative._core.promotion import check_fits, is_number, promote, result_type
 from jaxnative._core.types import Static, Tensor
 from jaxnative._core.value_checks import require
+from jaxnative._kernels.math import elementary
 from jaxnative._kernels.math.power import integer_power, inverse_root, power
 from jaxnative._xla.invariants import invariants
 
@@ -48,7 +50,7 @@ def _common_pow(input: Tensor, exponent: Static[float]) -> Array:
         return lax.integer_pow(base, int(exponent)).astype(dtype)
     if dtype == jnp.float16:  # Here alone PyTorch takes no root, which shows at -0 and -inf.
         return _pow(input, exponent)
-    return (jnp.sqrt(base) if exponent > 0 else inverse_root(base)).astype(dtype)
+    return (elementary.sqrt(base) if exponent > 0 else inverse_root(base)).astype(dtype)
 
 
 @compiled(name="pow")
@@ -74,13 +76,42 @@ def _pow(input: Tensor, exponent: Tensor) -> Array:
     return result.astype(dtype)
 
 
+@op
+def square(input: Tensor) -> Array:
+    """``input ** 2``.
+
+    >>> ops.square(jnp.array([-3, 4]))
+    Array([ 9, 16], dtype=int32)
+    """
+    return _common_pow(input, 2)
+
+
 @needs_arrays()
 @op(jit=False)
 def float_power(input: Tensor, exponent: Tensor) -> Array:
-    """``input ** exponent`` in float64 or complex128, or in their 32-bit forms with x64 off."""
+    """``input ** exponent`` in float64 or complex128, or in their 32-bit forms with x64 off.
+
+    >>> ops.float_power(jnp.array([2, 4]), -1)
+    Array([0.5 , 0.25], dtype=float32)
+    """
     if _is_common(exponent):
         return _common_float_power(input, exponent)
     return _float_power(input, exponent)
+
+
+@needs_arrays("input")
+@op(jit=False)
+def float_power_(input: Tensor, exponent: Tensor) -> Array:
+    """Like ``float_power``, for an ``input`` that already has the result's dtype and shape.
+
+    >>> ops.float_power_(jnp.array([2.0, 4.0]), -1)
+    Array([0.5 , 0.25], dtype=float32)
+    """
+    result = float_power(input, exponent)
+    if canonical(input.dtype) != result.dtype:
+        raise TypeError(f"input must be {result.dtype}, as the result is, got {input.dtype}")
+    check_shape(result.shape, input=input)
+    return result
 
 
 def _widest(*operands: Tensor) -> np.dtype[np.generic]:

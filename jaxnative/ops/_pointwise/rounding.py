@@ -15,19 +15,31 @@ from jaxnative._kernels.math.division import divide
 
 @pointwise(accepts=Kind.REAL)
 def ceil(input: Tensor) -> Array:
-    """Rounds each element up."""
+    """Rounds each element up.
+
+    >>> ops.ceil(jnp.array([-1.5, 2.25]))
+    Array([-1.,  3.], dtype=float32)
+    """
     return jnp.ceil(input)
 
 
 @pointwise(accepts=Kind.REAL)
 def floor(input: Tensor) -> Array:
-    """Rounds each element down."""
+    """Rounds each element down.
+
+    >>> ops.floor(jnp.array([-1.5, 2.25]))
+    Array([-2.,  2.], dtype=float32)
+    """
     return jnp.floor(input)
 
 
 @pointwise(accepts=Kind.REAL)
 def trunc(input: Tensor) -> Array:
-    """Rounds each element toward zero."""
+    """Rounds each element toward zero.
+
+    >>> ops.trunc(jnp.array([-1.5, 2.25]))
+    Array([-1.,  2.], dtype=float32)
+    """
     return jnp.trunc(input)
 
 
@@ -50,7 +62,11 @@ def round(input: Tensor, *, decimals: int = 0) -> Array:
 
 @pointwise(accepts=Kind.FLOAT)
 def frac(input: Tensor) -> Array:
-    """The part of each element after the point, with the element's sign."""
+    """The part of each element after the point, with the element's sign.
+
+    >>> ops.frac(jnp.array([-1.5, 2.25]))
+    Array([-0.5 ,  0.25], dtype=float32)
+    """
     return input - jnp.trunc(input)
 
 

@@ -1,0 +1,50 @@
+"""The derivatives of log-gamma. XLA's own, past the first, are slow and are wrong below -9."""
+
+import functools
+import math
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._core.derivatives import with_derivatives
+from jaxnative._kernels.math.polynomial import horner
+
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+
+
+def _digamma(x: Array) -> Array:
+    limit = jnp.where(x == 0, jnp.copysign(jnp.inf, -x), x)
+    return jnp.where((x == 0) | (x == jnp.inf), limit, lax.digamma(x))
+
+
+def _factorial_over_power(n: int, x: Array) -> Array:
+    """``(n - 1)! / x**n``, either part of which may overflow by itself."""
+    return lax.integer_pow(math.exp(math.lgamma(n) / n) / x, n)
+
+
+def _power_sum(n: int, x: Array) -> Array:
+    """The sum of ``n! / (x + k)**(n + 1)`` over k from 0, by Euler and Maclaurin, for x >= 0."""
+    steps, terms = (6, 4) if x.dtype == jnp.float32 else (12, 8)
+    far = x + steps
+    series = [b * math.comb(2 * k + n - 1, 2 * k) for k, b in enumerate(_BERNOULLI[:terms], 1)]
+    inverse = 1 / far
+    correction = inverse * (n / 2 + inverse * horner(inverse * inverse, series))
+    total = _factorial_over_power(n, far) * (1 + correction)
+    for k in reversed(range(steps)):
+        total = total + _factorial_over_power(n + 1, x + k)
+    return total
+
+
+def _polygamma(n: int, x: Array) -> Array:
+    sign, below = (-1) ** (n + 1), jnp.floor(x)
+    ahead = _power_sum(n, jnp.abs(jnp.where(x < 0, x - below, x)))
+    # The terms on the negative axis are those of a sum that runs left from 0, and stops at x.
+    whole_axis = ahead + sign * _power_sum(n, below + 1 - x)
+    reflected = jnp.where(x == below, ahead, whole_axis - sign * _power_sum(n, 1 - x))
+    return sign * jnp.where(x < 0, reflected, ahead)
+
+
+def polygamma(n: int, x: Array) -> Array:
+    """The ``n``-th derivative of the digamma function."""
+    function = functools.partial(_polygamma, n) if n else _digamma
+    return with_derivatives(function, lambda t, y, x: t * polygamma(n + 1, x))(x)
