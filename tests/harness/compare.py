@@ -28,7 +28,7 @@ def flatten(result):
 
 def _numbers(tensor):
     tensor = tensor.detach().resolve_conj().resolve_neg()
-    return (tensor.float() if tensor.dtype in HALVES else tensor).numpy()
+    return (tensor.float() if tensor.dtype in HALVES else tensor).numpy(force=True)
 
 
 _SPARSE_PARTS = {
