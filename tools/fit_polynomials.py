@@ -38,6 +38,11 @@ def scaled_erfc(q: Any) -> Any:
     return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1
 
 
+def erfinv_slope(w: Any) -> Any:
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
 def normal_quantile_slope(t: Any) -> Any:
     offset = mp.sqrt(0.25 - mp.exp(4 - (t + 3.75) ** 2))
     return mp.re(mp.sqrt(2) * mp.erfinv(2 * offset) / offset)
@@ -105,6 +110,21 @@ FITS = {
         1.435,
         normal_quantile_slope,
         lambda t: 1 / normal_quantile_slope(t),
+    ),
+    "ERFINV": Fit(
+        "erfinv(x) = x P(w), w = -log(1 - x^2) <= 4",
+        9,
+        0,
+        4,
+        erfinv_slope,
+        lambda w: 1 / erfinv_slope(w),
+    ),
+    "ERFINV_TAIL": Fit(
+        "erfinv(x) = x P(sqrt(w) - 3), 4 <= w <= 16",
+        11,
+        -1,
+        1,
+        lambda t: erfinv_slope((t + 3) ** 2),
     ),
 }
 

@@ -84,6 +84,7 @@ def test_float_remainders_are_exact(seed, grain):
     quotients = np.exp2(random.uniform(-3, 29.9, LONG)) * random.choice([-1, 1], LONG)
     a = np.float32(b * np.round(quotients / grain) * grain)
     same_bits(ops.remainder(a, b), torch.remainder(torch.tensor(a), torch.tensor(b)).numpy())
+    same_bits(ops.fmod(a, b), np.fmod(a, b))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from jaxnative._core.derivatives import Rule, with_derivatives
 from jaxnative._kernels.math import complex_functions as complexes
 from jaxnative._kernels.math import real_functions as reals
 from jaxnative._kernels.math.polygamma import polygamma
-from jaxnative._xla.arithmetic import exact_quotient, reciprocal_root
+from jaxnative._xla.arithmetic import reciprocal_root
 
 Unary = Callable[[Array], Array]
 Binary = Callable[[Array, Array], Array]
@@ -96,7 +96,8 @@ hypot: Binary = with_derivatives(
 def _over_squared_radius(a: Array, b: Array) -> Array:
     """``a / (a**2 + b**2)`` without squares, which would leave the range, and 0 at the origin."""
     radius = _nonzero(hypot(a, b))
-    return exact_quotient(a / radius, radius)  # XLA would make two plain quotients one.
+    # The choice stops XLA from making the two quotients one, by the square.
+    return jnp.where(a == 0, a, a / radius) / radius
 
 
 atan2 = with_derivatives(

@@ -35,9 +35,9 @@ def erfc(x: Array) -> Array:
 
 
 def erfinv(x: Array) -> Array:
-    """By way of the normal quantile of ``(1 + x) / 2``."""
-    depth = jnp.sqrt(4 + math.log(4) - jnp.log((1 - x) * (1 + x)))
-    value = x * (horner(depth - 3.75, coefficients.NORMAL_QUANTILE) * math.sqrt(1 / 8))
+    depth = -jnp.log((1 - x) * (1 + x))
+    tail = horner(jnp.sqrt(depth) - 3, coefficients.ERFINV_TAIL)
+    value = x * jnp.where(depth < 4, horner(depth, coefficients.ERFINV), tail)
     return jnp.where(jnp.abs(x) == 1, x * jnp.inf, value)
 
 

@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math import elementary
+from jaxnative._kernels.math.coefficients import LGAMMA_NEAR_1
 from jaxnative._kernels.math.polynomial import horner
 
 _LARGE = 12
@@ -52,6 +53,17 @@ def _uniform_expansion(a: Array, mu: Array, sign: int) -> Array:
     return normal_tail + sign / math.sqrt(2 * math.pi) * remainder
 
 
+def _upper_of_small_shape(a: Array, x: Array) -> Array:
+    """For ``a < 0.5`` and ``x < 1``, where XLA takes the lower function from 1, and cancels."""
+    single = a.dtype == jnp.float32
+    log_factorial = a * horner(a, LGAMMA_NEAR_1) if single else elementary.lgamma(1 + a)
+    excess = elementary.expm1(a * jnp.log(x) - log_factorial)
+    series = jnp.zeros_like(x)
+    for n in range(11 if single else 19, 0, -1):
+        series = -x * (series + 1 / math.factorial(n) / (a + n))
+    return -excess - (1 + excess) * a * series
+
+
 def _incomplete_gamma(a: Array, x: Array, sign: int) -> Array:
     mu = (x - a) / a
     is_near = (a >= _LARGE) & (mu > _NEAR[0]) & (mu < _NEAR[1])
@@ -61,6 +73,8 @@ def _incomplete_gamma(a: Array, x: Array, sign: int) -> Array:
     # Elements that XLA's loop need not compute must not prolong it.
     idle = is_near | undefined | at_limit
     plain = (lax.igammac if sign > 0 else lax.igamma)(jnp.where(idle, 1, a), jnp.where(idle, 0, x))
+    if sign > 0:
+        plain = jnp.where((a < 0.5) & (x < 1), _upper_of_small_shape(a, x), plain)
     far = jnp.where(at_limit, ((x < a) == (sign > 0)).astype(a.dtype), plain)
     return jnp.where(undefined, jnp.nan, jnp.where(is_near, _uniform_expansion(a, mu, sign), far))
 

@@ -19,7 +19,8 @@ def _digamma(x: Array) -> Array:
 
 def _factorial_over_power(n: int, x: Array) -> Array:
     """``(n - 1)! / x**n``, either part of which may overflow by itself."""
-    return lax.integer_pow(math.exp(math.lgamma(n) / n) / x, n)
+    shift = round(math.lgamma(n) / (n * math.log(2)))
+    return math.factorial(n - 1) / 2 ** (shift * n) / lax.integer_pow(x * 2.0**-shift, n)
 
 
 def _power_sum(n: int, x: Array) -> Array:

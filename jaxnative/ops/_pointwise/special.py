@@ -32,8 +32,8 @@ def polygamma(n: int, input: Tensor) -> Array:
     >>> ops.polygamma(1, jnp.array([1.0]))
     Array([1.64493...], dtype=float32)
     """
-    if n < 0:
-        raise ValueError(f"n must not be negative, got {n}")
+    if not 0 <= n <= 170:  # Beyond that no float holds n!.
+        raise ValueError(f"n must be in [0, 170], got {n}")
     check_kind(Kind.ORDERED, input=input)
     [x], dtype = promote(Promotion.TO_FLOAT, input=input)
     return gamma_derivatives.polygamma(n, x).astype(dtype)

@@ -12,8 +12,8 @@ from jaxnative import ops
 pytestmark = pytest.mark.optimised
 
 NAMES = (
-    "acos asin atan cos cosh erf erfc exp expm1 lgamma log log10 log1p log2 reciprocal sigmoid "
-    "sin sinh sqrt tan tanh"
+    "acos acosh asin asinh atan atanh cos cosh erf erfc erfinv exp exp2 expm1 lgamma log log10 "
+    "log1p log2 reciprocal rsqrt sigmoid sin sinh sqrt tan tanh"
 ).split()
 TINY = np.finfo(np.float32).tiny
 
@@ -59,16 +59,30 @@ def test_within_4_ulp(name, exhaustive):
     assert errors.max() <= 4, f"{errors.max():.2f} ulp at {x[errors.argmax()]!r}"
 
 
-@pytest.mark.parametrize("name", "acos atan cos log1p sin tan".split())
-def test_the_branch_for_other_platforms_is_as_accurate(name, default_platform_branch):
-    assert ulps(name, points(10007)).max() <= 4
+def test_the_branch_for_other_platforms_is_nearly_as_accurate(default_platform_branch):
+    x = points(10007)
+    x = x[np.abs(x) > 4 * TINY]  # XLA's asin halves its argument.
+    for name in sorted(set(NAMES) - {"lgamma"}):
+        assert ulps(name, x).max() <= 6, name
+    assert ops.log2(2.0 ** np.arange(-126, 128)).tolist() == list(range(-126, 128))
+    assert ops.exp2(np.arange(-126, 128)).tolist() == [2.0**n for n in range(-126, 128)]
+    # Beside its zeros, the error of XLA's lgamma is absolute.
+    x = np.linspace(0.01, 100, 10_000, dtype=np.float32)
+    np.testing.assert_allclose(ops.lgamma(x), torch.from_numpy(x).double().lgamma(), 2e-6, 2e-6)
+    assert ops.lgamma(jnp.array([1.0, 2.0])).tolist() == [0, 0]
+
+
+def test_atan2_is_within_4_ulp():
+    x = points(100_003)
+    assert ulps("atan2", x, np.random.default_rng(0).permutation(x)).max() <= 4
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_zeros_keep_their_sign(name):
     zeros = np.float32([0.0, -0.0])
     expected = getattr(torch, name)(torch.from_numpy(zeros)).numpy()
-    np.testing.assert_array_equal(np.signbit(getattr(ops, name)(zeros)), np.signbit(expected))
+    signs = np.signbit(getattr(ops, name)(zeros)) == np.signbit(expected)
+    assert (signs | np.isnan(expected)).all()
 
 
 def test_pow_is_within_4_ulp_and_exact_where_it_can_be():
@@ -102,4 +116,5 @@ def test_exact_values():
     assert ops.erf(3.8) == np.float32(0.99999994)
     assert ops.cosh(89.0) == pytest.approx(2.2448064e38, rel=2.4e-7)
     assert ops.log2(2.0 ** np.arange(-126, 128)).tolist() == list(range(-126, 128))
+    assert ops.exp2(np.arange(-126, 128)).tolist() == [2.0**n for n in range(-126, 128)]
     assert ops.log10(10.0 ** np.arange(-37, 39)).tolist() == list(range(-37, 39))

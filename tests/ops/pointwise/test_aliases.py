@@ -4,10 +4,7 @@ import pytest
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    Call,
-    check_call,
-)
+from tests.harness import Call, check_call
 
 UNARY = "absolute absolute_ arccos arccosh arcsin arcsinh arctan arctanh fix negative".split()
 BINARY = (

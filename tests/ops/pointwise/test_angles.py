@@ -7,19 +7,8 @@ import pytest
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    Call,
-    Maker,
-    Row,
-    check_call,
-    check_gradient,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    FLOAT32,
-    edge_pairs,
-    edges,
-)
+from tests.harness import Call, Maker, Row, check_call, check_gradient, suite
+from tests.ops.pointwise.samples import FLOAT32, edge_pairs, edges
 
 TestAngles = suite(
     Row("atan2", edge_pairs, dtypes=FLOAT32),

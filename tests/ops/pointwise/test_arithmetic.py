@@ -4,22 +4,8 @@ import pytest
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    HALVES,
-    Call,
-    Maker,
-    Row,
-    check_call,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    FLOAT32,
-    binary_or_number,
-    edges,
-    one_pair,
-    reflected,
-    unary,
-)
+from tests.harness import HALVES, Call, Maker, Row, check_call, suite
+from tests.ops.pointwise.samples import FLOAT32, binary_or_number, edges, one_pair, reflected, unary
 
 
 def with_alpha(make):

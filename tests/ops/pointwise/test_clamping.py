@@ -5,15 +5,8 @@ import pytest
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    Call,
-    Row,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    LARGE,
-    binary,
-)
+from tests.harness import Call, Row, suite
+from tests.ops.pointwise.samples import LARGE, binary
 
 
 def clamps(make):
@@ -37,7 +30,7 @@ def thresholds(make):
 def ranges(make):
     yield Call(make(3, 5), make(3, 5, high=0), make(5, low=0))
     values = make.special()
-    yield Call(values[:, None, None], values[:, None], values)
+    yield Call(*torch.cartesian_prod(values, values, values).T)
     for low, high in ((0, 2.5), (None, 1), (2, 1), (None, None), (0, 300), (1j, 2)):
         yield Call(values, low, high)
 

@@ -5,17 +5,8 @@ import jax.numpy as jnp
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    Call,
-    OpInfo,
-    Row,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    FLOAT32,
-    edge_pairs,
-    edges,
-)
+from tests.harness import Call, OpInfo, Row, suite
+from tests.ops.pointwise.samples import FLOAT32, edge_pairs, edges
 
 
 def polar_pairs(make):

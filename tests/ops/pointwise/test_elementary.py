@@ -2,15 +2,8 @@
 
 import torch
 
-from tests.harness import (
-    Call,
-    Row,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    edges,
-    unary,
-)
+from tests.harness import Call, Row, suite
+from tests.ops.pointwise.samples import edges, unary
 
 ELEMENTARY = (
     "acos asin atan cos cosh erf erfc exp expm1 lgamma log log10 log1p log2 reciprocal sigmoid "

@@ -8,22 +8,8 @@ import pytest
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    FLOATS,
-    Call,
-    Maker,
-    OpInfo,
-    Row,
-    check_call,
-    suite,
-    x64_for,
-)
-from tests.ops.pointwise.samples import (
-    FLOAT32,
-    binary,
-    edge_pairs,
-    unary,
-)
+from tests.harness import FLOATS, Call, Maker, Row, check_call, suite, x64_for
+from tests.ops.pointwise.samples import FLOAT32, TWO_FLOATS, binary, edge_pairs, unary
 
 
 def unbounded(make):
@@ -49,12 +35,7 @@ PREDICATES = "isfinite isnan isneginf isposinf".split()
 TestFloats = suite(
     Row("isinf", unary, differentiable=False),
     *(Row(name, unbounded, dtypes=KINDS, differentiable=False) for name in PREDICATES),
-    Row(
-        "nan_to_num",
-        replacements,
-        dtypes=(*KINDS, torch.float16),
-        opinfo=OpInfo(also_computes=KINDS),
-    ),
+    Row("nan_to_num", replacements, dtypes=TWO_FLOATS),
     Row("frexp", unary),
     Row("ldexp", shifts, dtypes=FLOAT32),
     Row("nextafter", binary),
@@ -73,3 +54,8 @@ def test_ldexp_with_integer_exponents_is_exact_over_the_whole_range(dtype):
 
 def test_ldexp_has_its_true_gradient_at_a_negative_integer_exponent():
     assert jax.grad(ops.ldexp)(jnp.float32(3), jnp.int32(-1)) == 0.5
+
+
+def test_nan_to_num_replaces_each_part_of_a_complex_number():
+    *_, call = unbounded(Maker(torch.complex64))
+    check_call(ops.nan_to_num, torch.nan_to_num, call)

@@ -1,21 +1,15 @@
 """Arithmetic on the logarithms of probabilities."""
 
-from tests.harness import (
-    Call,
-    Row,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    FLOAT32,
-    edge_pairs,
-    edges,
-)
+import math
+
+from tests.harness import Call, Row, suite
+from tests.ops.pointwise.samples import FLOAT32, edge_pairs
 
 
 def probabilities(make):
-    yield from edges(make)
-    for eps in (0.0, 0.25, 0.75, -1.0):
-        yield Call(make.special(), eps)
+    yield Call(make(3, 5, low=0.1, high=0.9))
+    for eps in (None, 0.0, 0.25, 0.75, -1.0):
+        yield Call(make.of([0, 1e-30, 0.25, 0.5, 0.999, 1, 2, -1, math.inf, math.nan]), eps)
 
 
 def products(make):

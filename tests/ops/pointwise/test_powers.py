@@ -5,20 +5,8 @@ import jax.numpy as jnp
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    ALL_DTYPES,
-    Call,
-    OpInfo,
-    Row,
-    assert_refused,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    LARGE,
-    complex_number,
-    one_pair,
-    reflected,
-)
+from tests.harness import ALL_DTYPES, Call, OpInfo, Row, assert_refused, suite
+from tests.ops.pointwise.samples import LARGE, complex_number, one_pair, reflected
 
 
 def powers(make):
@@ -38,11 +26,12 @@ def powers(make):
 NUMERIC = ALL_DTYPES[1:]
 # exp magnifies the rounding of exponent * log(base), which here reaches 30. That puts both
 # libraries some 30 ulp from the exact value, unless the op computes in 64 bits.
-POWERS = OpInfo(tolerance={torch.complex64: (1e-5, 1e-5)})
+TOLERANCE = {torch.complex64: (1e-5, 1e-5)}
+POWERS = OpInfo(tolerance=TOLERANCE, also_computes=[torch.bool])
 
 TestPowers = suite(
     Row("pow", powers, dtypes=NUMERIC, opinfo=POWERS),
-    reflected("pow", "__rpow__", tolerance=POWERS.changes["tolerance"]),
+    reflected("pow", "__rpow__", tolerance=TOLERANCE, also_computes=[torch.bool]),
     Row("square"),
     Row("float_power", powers, opinfo=POWERS),
     Row("float_power_", one_pair, torch.Tensor.float_power_, (torch.float64, torch.float16)),

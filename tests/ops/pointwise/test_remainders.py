@@ -5,16 +5,8 @@ import jax.numpy as jnp
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    Call,
-    Row,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    binary_or_number,
-    edge_pairs,
-    reflected,
-)
+from tests.harness import Call, Row, suite
+from tests.ops.pointwise.samples import binary_or_number, edge_pairs, reflected
 
 
 def remainders(make):

@@ -5,18 +5,8 @@ import jax.numpy as jnp
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    Call,
-    Row,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    FLOAT32,
-    TWO_FLOATS,
-    edge_pairs,
-    edges,
-    one_pair,
-)
+from tests.harness import Call, Row, suite
+from tests.ops.pointwise.samples import FLOAT32, TWO_FLOATS, edge_pairs, edges, one_pair
 
 
 def copies(make):

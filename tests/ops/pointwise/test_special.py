@@ -11,25 +11,14 @@ import scipy.special
 import torch
 
 from jaxnative import ops
-from tests.harness import (
-    Call,
-    Maker,
-    OpInfo,
-    Row,
-    assert_refused,
-    check_gradient,
-    suite,
-)
-from tests.ops.pointwise.samples import (
-    FLOAT32,
-    edges,
-)
+from tests.harness import Call, Maker, OpInfo, Row, assert_refused, check_gradient, suite
+from tests.ops.pointwise.samples import FLOAT32, edges
 
 
 def polygamma_reference(input, n):
     """PyTorch's trigamma is finite at its poles, and loses digits near them."""
     return (
-        torch.special.zeta(2, input).to(torch.polygamma(1, input).dtype)
+        torch.special.zeta(2, input.double()).to(torch.polygamma(1, input).dtype)
         if n == 1
         else torch.polygamma(n, input)
     )
