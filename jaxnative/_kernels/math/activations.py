@@ -12,8 +12,14 @@ _GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 
 relu = with_derivatives(lambda x: jnp.where(x < 0, 0, x), lambda t, y, x: jnp.where(y <= 0, 0, t))
 
+
+def _clamped(x: Array, low: Array, high: Array) -> Array:
+    raised = jnp.where(x < low, low, x)
+    return jnp.where(raised > high, high, raised)
+
+
 hardtanh = with_derivatives(
-    lambda x, low, high: jnp.where(x < low, low, jnp.where(x > high, high, x)),
+    _clamped,
     lambda t, y, x, low, high: jnp.where((x > low) & (x < high), t, 0),
     lambda t, y, x, low, high: jnp.where(x <= low, t, 0),
     lambda t, y, x, low, high: jnp.where((x > low) & (x >= high), t, 0),
