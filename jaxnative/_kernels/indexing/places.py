@@ -4,10 +4,12 @@ A position that is out of range reads as ``missing``, and a write to it is dropp
 """
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -51,7 +53,10 @@ class Places:
         def gather(x: Array, coordinates: Array) -> Array:
             return lax.gather(x, coordinates, self.numbers, sizes, fill_value=fill, **self._options)
 
-        return replicating(gather, x, self.coordinates)
+        *leading, _ = jax.typeof(self.coordinates).sharding.spec
+        for axis in self.numbers.offset_dims:
+            leading.insert(axis, None)
+        return replicating(self._with_spec(gather, leading), x, self.coordinates)
 
     def write(self, x: Array, values: Array) -> Array:
         """``x`` with ``values`` in these places."""
@@ -67,7 +72,8 @@ class Places:
         if x.size == 0 or values.size == 0:
             return x
         numbers = lax.ScatterDimensionNumbers(*self.numbers)
-        return scatter(x, self.coordinates, values, numbers, **self._options)
+        write = functools.partial(scatter, dimension_numbers=numbers, **self._options)
+        return self._with_spec(write, jax.typeof(x).sharding.spec)(x, self.coordinates, values)
 
     def counts(self, x: Array) -> Array:
         """How often each element of ``x`` is picked, in a shape that broadcasts against it."""
@@ -78,6 +84,16 @@ class Places:
     def at(self, coordinates: Array) -> "Places":
         """For a custom derivative, which must get each array as an argument."""
         return dataclasses.replace(self, coordinates=coordinates)
+
+    def _with_spec(self, access: Callable[..., Array], spec: Iterable[Any]) -> Callable[..., Array]:
+        """Says how the result is sharded, which for explicitly sharded indices JAX leaves open."""
+        sharding = jax.typeof(self.coordinates).sharding
+        if self.numbers.operand_batching_dims or not any(sharding.spec):
+            return access
+        placed: Callable[..., Array] = jax.sharding.auto_axes(
+            access, out_sharding=sharding.update(spec=jax.P(*spec))
+        )
+        return placed
 
     @property
     def _picked(self) -> Shape:
