@@ -9,6 +9,10 @@ from jaxnative.nn._losses import hinge_embedding_loss as hinge_embedding_loss
 from jaxnative.nn._losses import kl_div as kl_div
 from jaxnative.nn._losses import margin_ranking_loss as margin_ranking_loss
 from jaxnative.nn._losses import poisson_nll_loss as poisson_nll_loss
+from jaxnative.nn._embedding import embedding as embedding
+from jaxnative.nn._embedding import embedding_bag as embedding_bag
+from jaxnative.nn._normalization import batch_norm as batch_norm
+from jaxnative.nn._normalization import instance_norm as instance_norm
 from jaxnative.nn._patches import unfold as unfold
 from jaxnative.nn._pooling import adaptive_max_pool1d as adaptive_max_pool1d
 from jaxnative.nn._pooling import adaptive_max_pool2d as adaptive_max_pool2d
@@ -29,6 +33,7 @@ from jaxnative.ops import avg_pool1d as avg_pool1d
 from jaxnative.ops import avg_pool2d as avg_pool2d
 from jaxnative.ops import avg_pool3d as avg_pool3d
 from jaxnative.ops import binary_cross_entropy as binary_cross_entropy
+from jaxnative.ops import bilinear as bilinear
 from jaxnative.ops import celu as celu
 from jaxnative.ops import celu_ as celu_
 from jaxnative.ops import channel_shuffle as channel_shuffle
@@ -49,6 +54,7 @@ from jaxnative.ops import fractional_max_pool3d_with_indices as fractional_max_p
 from jaxnative.ops import gaussian_nll_loss as gaussian_nll_loss
 from jaxnative.ops import gelu as gelu
 from jaxnative.ops import glu as glu
+from jaxnative.ops import group_norm as group_norm
 from jaxnative.ops import grouped_mm as grouped_mm
 from jaxnative.ops import hardshrink as hardshrink
 from jaxnative.ops import hardsigmoid as hardsigmoid
@@ -57,9 +63,12 @@ from jaxnative.ops import hardtanh as hardtanh
 from jaxnative.ops import hardtanh_ as hardtanh_
 from jaxnative.ops import huber_loss as huber_loss
 from jaxnative.ops import l1_loss as l1_loss
+from jaxnative.ops import layer_norm as layer_norm
 from jaxnative.ops import leaky_relu as leaky_relu
 from jaxnative.ops import leaky_relu_ as leaky_relu_
+from jaxnative.ops import linear as linear
 from jaxnative.ops import linear_cross_entropy as linear_cross_entropy
+from jaxnative.ops import local_response_norm as local_response_norm
 from jaxnative.ops import logsigmoid as logsigmoid
 from jaxnative.ops import lp_pool1d as lp_pool1d
 from jaxnative.ops import lp_pool2d as lp_pool2d
@@ -76,6 +85,7 @@ from jaxnative.ops import mse_loss as mse_loss
 from jaxnative.ops import multi_margin_loss as multi_margin_loss
 from jaxnative.ops import multilabel_margin_loss as multilabel_margin_loss
 from jaxnative.ops import multilabel_soft_margin_loss as multilabel_soft_margin_loss
+from jaxnative.ops import multi_head_attention_forward as multi_head_attention_forward
 from jaxnative.ops import native_channel_shuffle as native_channel_shuffle
 from jaxnative.ops import nll_loss as nll_loss
 from jaxnative.ops import normalize as normalize
@@ -89,8 +99,10 @@ from jaxnative.ops import prelu as prelu
 from jaxnative.ops import relu as relu
 from jaxnative.ops import relu6 as relu6
 from jaxnative.ops import relu_ as relu_
+from jaxnative.ops import rms_norm as rms_norm
 from jaxnative.ops import rrelu as rrelu
 from jaxnative.ops import rrelu_ as rrelu_
+from jaxnative.ops import scaled_dot_product_attention as scaled_dot_product_attention
 from jaxnative.ops import selu as selu
 from jaxnative.ops import selu_ as selu_
 from jaxnative.ops import sigmoid as sigmoid

@@ -1,115 +1,187 @@
-"""Softmax attention on arrays of shape ``[batch, heads, length, size]``.
+"""Softmax attention on arrays of shape ``[..., length, size]``, whose leading sizes broadcast.
 
-A mask is 4-D and broadcasts against the scores. Where it is not zero, the key is blocked.
+The queries have all of the leading sizes.
 """
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import DTypeLike
 
-from jaxnative._core.dtypes import matmul_precision
+from jaxnative._core.dtypes import DType, compute_dtype, widen
+from jaxnative._kernels.nn import cudnn_attention
+from jaxnative._kernels.nn.dropping import Dropout
+from jaxnative._kernels.nn.layers import product_in
+from jaxnative._xla.cutting import may_cut
 
 QUERIES_PER_BLOCK = 256
 LONGEST_UNBLOCKED = 512
 """Up to this many queries, keeping the scores is cheaper than working them out again."""
 
-
-class Dropout(NamedTuple):
-    key: Array
-    probability: Array
+_HEADROOM = 2.0**32
 
 
-def scale_queries(q: Array) -> Array:
-    return q * (1 / math.sqrt(max(q.shape[-1], 1)))
+class Mask(NamedTuple):
+    """``apply(scores, values)`` masks the scores, against which ``values`` broadcast.
+
+    It sees one block of queries at a time, so that ``values`` are never converted whole.
+    """
+
+    apply: Callable[[Array, Array], Array]
+    values: Array
+
+    def rows(self, indices: Array) -> "Mask":
+        if self.values.ndim < 2 or self.values.shape[-2] == 1:
+            return self
+        return self._replace(values=jnp.take(self.values, indices, axis=-2, mode="clip"))
 
 
-def attend_with_weights(
-    q: Array, k: Array, v: Array, mask: Array | None, dropout: Dropout | None = None
-) -> tuple[Array, Array]:
-    """The attended values and the weights. A query with every key blocked gives NaN."""
-    scores = jnp.einsum("bhqd,bhkd->bhqk", scale_queries(q), k, precision=matmul_precision())
-    if mask is not None:
-        scores = jnp.where(mask.astype(bool), -jnp.inf, scores)
+def block(scores: Array, blocked: Array) -> Array:
+    """Replaces the scores where ``blocked`` is not zero."""
+    return jnp.where(blocked.astype(bool), -jnp.inf, scores)
+
+
+def add_bias(scores: Array, bias: Array) -> Array:
+    """Adds floats. A bool stands for 0 if it is True, and else for ``-inf``."""
+    bias = jnp.where(bias, 0, -jnp.inf) if bias.dtype == jnp.bool_ else bias
+    return scores + bias.astype(scores.dtype)
+
+
+def _block_later_keys(scores: Array, positions: Array) -> Array:
+    return block(scores, jnp.arange(scores.shape[-1]) > positions)
+
+
+class Attention(NamedTuple):
+    """All that decides the result, but for the queries, keys and values.
+
+    Attributes:
+        dtype: The layer's. The operands may be wider, and the results are in its compute dtype.
+        scale: The factor of the scores, if not 1 over the root of the queries' size.
+        zero_if_blocked: Whether a query with every key blocked gives 0, and not NaN.
+    """
+
+    dtype: DType
+    masks: tuple[Mask, ...] = ()
+    causal: bool = False
+    scale: Array | None = None
+    dropout: Dropout | None = None
+    zero_if_blocked: bool = False
+
+
+def split_heads(x: Array, heads: int) -> Array:
+    """``[..., length, heads * size]`` as ``[..., heads, length, size]``."""
+    return x.reshape(*x.shape[:-1], heads, x.shape[-1] // heads).swapaxes(-2, -3)
+
+
+def join_heads(x: Array) -> Array:
+    """Undoes ``split_heads``."""
+    *leading, heads, length, size = x.shape
+    return x.swapaxes(-2, -3).reshape(*leading, length, heads * size)
+
+
+def default_scale(size: int, dtype: DType) -> Array:
+    """1 over the root of the size of a head, in the compute dtype of ``dtype``."""
+    if jax.export.is_symbolic_dim(size):
+        return 1 / jnp.sqrt(jnp.asarray(size, compute_dtype(dtype)))
+    return jnp.asarray(1 / math.sqrt(max(size, 1)), compute_dtype(dtype))
+
+
+def attend_with_weights(how: Attention, q: Array, k: Array, v: Array) -> tuple[Array, Array]:
+    """The attended values and the weights."""
+    v, unit = _with_headroom(_beside(q, v), how.dtype)
+    attended, weights = _attend_at_once(_causal_as_mask(how, q), q, _beside(q, k), v)
+    return attended * unit, weights
+
+
+def attend(how: Attention, q: Array, k: Array, v: Array) -> Array:
+    """The attended values, in memory linear in the length unless that is symbolic or sharded."""
+    plain = functools.partial(_attend_in_blocks, how)
+    is_simple = not how.masks and how.scale is None and how.dropout is None
+    if is_simple and cudnn_attention.suits(q, k, v, how.dtype, how.causal):
+        return cudnn_attention.attend(plain, q, k, v, how.dtype, how.causal)
+    return plain(q, k, v)
+
+
+def _causal_as_mask(how: Attention, q: Array) -> Attention:
+    if not how.causal:
+        return how
+    mask = Mask(_block_later_keys, jnp.arange(q.shape[-2])[:, None])
+    return how._replace(masks=(*how.masks, mask), causal=False)
+
+
+def _beside(q: Array, x: Array) -> Array:
+    """On a mesh with explicit axes, gives each shard of the queries all of its keys or values."""
+    sharding = jax.typeof(q).sharding
+    if not sharding.mesh.explicit_axes:
+        return x
+    leading = zip(tuple(sharding.spec)[q.ndim - x.ndim :], x.shape[:-2], strict=False)
+    spec = jax.P(*(None if size == 1 else axis for axis, size in leading))
+    placed: Array = jax.sharding.reshard(x, sharding.update(spec=spec))
+    return placed
+
+
+def _with_headroom(v: Array, dtype: DType) -> tuple[Array, Array | int]:
+    """``v`` in a unit, for each column, in which no sum over the keys overflows; and that unit."""
+    if dtype == jnp.float16:
+        return v, 1
+    sizes = jnp.sum(jnp.abs(widen(lax.stop_gradient(v))), -2, keepdims=True)
+    unit = jnp.where(sizes > jnp.finfo(sizes.dtype).max / 2, _HEADROOM, jnp.ones_like(sizes))
+    return v * (1 / unit).astype(v.dtype), unit
+
+
+def _scores(how: Attention, q: Array, k: Array) -> Array:
+    scale = default_scale(q.shape[-1], how.dtype) if how.scale is None else how.scale
+    # The queries are fewer to scale, but in half precision that would round them.
+    if q.dtype == compute_dtype(q.dtype):
+        scores = product_in(how.dtype, jnp.matmul, q * scale, k.mT)
+    else:
+        scores = product_in(how.dtype, jnp.matmul, q, k.mT) * scale
+    for apply, values in how.masks:
+        scores = apply(scores, values)
+    return scores
+
+
+def _attend_at_once(how: Attention, q: Array, k: Array, v: Array) -> tuple[Array, Array]:
+    scores = _scores(how, q, k)
     # If the maximum loses a NaN, as XLA's may, the sum still has it.
-    peak = jnp.max(lax.stop_gradient(scores), -1, keepdims=True, initial=-jnp.inf)
+    lowest = jnp.finfo(scores.dtype).min
+    peak = jnp.max(lax.stop_gradient(scores), -1, keepdims=True, initial=lowest)
     shares = jnp.exp(scores - peak)
-    total = jnp.sum(shares, -1, keepdims=True) if k.shape[2] else 1
-    if dropout is not None:
-        key, probability = dropout
-        kept = jax.random.uniform(key, shares.shape, jnp.float32) >= probability
-        shares = jnp.where(kept, shares, 0)
-        total = total * jnp.where(probability == 1, 1, 1 - probability)
+    total = jnp.sum(shares, -1, keepdims=True)
+    if how.zero_if_blocked or k.shape[-2] == 0:
+        total = jnp.where(total == 0, 1, total)
+    if how.dropout is not None:
+        shares, total = how.dropout.drop(shares), total * how.dropout.divisor
     # Dividing after the product saves a pass over the scores, forward and backward.
-    return jnp.matmul(shares, v, precision=matmul_precision()) / total, shares / total
+    return product_in(how.dtype, jnp.matmul, shares, v) / total, shares / total
 
 
-def attend(
-    q: Array, k: Array, v: Array, mask: Array | None, dropout: Dropout | None, dtype: DTypeLike
-) -> Array:
-    """The attended values, in memory linear in the length. The caller rounds them to ``dtype``."""
-    if mask is None and dropout is None and _suits_cudnn(q, k, v, dtype):
-        fused: Array = _attend_fused(q, k, v, dtype)
-        return fused
-    return _attend_in_blocks(q, k, v, mask, dropout)
-
-
-def _attend_in_blocks(
-    q: Array, k: Array, v: Array, mask: Array | None = None, dropout: Dropout | None = None
-) -> Array:
-    batch, heads, length, size = q.shape
-    if length <= LONGEST_UNBLOCKED:
-        return attend_with_weights(q, k, v, mask, dropout)[0]
+def _attend_in_blocks(how: Attention, q: Array, k: Array, v: Array) -> Array:
+    length = q.shape[-2]
+    if not may_cut(q, -2) or length <= LONGEST_UNBLOCKED:
+        return attend_with_weights(how, q, k, v)[0]
     count = -(-length // QUERIES_PER_BLOCK)
     rows = -(-length // count)
+    how = _causal_as_mask(how, q)
+    v, unit = _with_headroom(_beside(q, v), how.dtype)
+    # A gradient that each block adds to must not be rounded each time.
+    k, v = widen(_beside(q, k)), widen(v)
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def attend_block(block: tuple[Array, Array]) -> Array:
         index, queries = block
-        own_mask, own_dropout = mask, dropout
-        if mask is not None and mask.shape[2] > 1:
-            own_mask = jnp.take(mask, index * rows + jnp.arange(rows), axis=2, mode="clip")
-        if dropout is not None:
-            own_dropout = dropout._replace(key=jax.random.fold_in(dropout.key, index))
-        return attend_with_weights(queries, k, v, own_mask, own_dropout)[0]
+        masks = tuple(mask.rows(index * rows + jnp.arange(rows)) for mask in how.masks)
+        dropout = None if how.dropout is None else how.dropout.part(index)
+        return _attend_at_once(how._replace(masks=masks, dropout=dropout), queries, k, v)[0]
 
     # The last query and its mask fill the last block, so the filler adds no NaN to a gradient.
-    filled = jnp.concatenate([q, jnp.repeat(q[:, :, -1:], count * rows - length, axis=2)], axis=2)
-    blocks = jnp.moveaxis(filled.reshape(batch, heads, count, rows, size), 2, 0)
-    attended = jnp.moveaxis(lax.map(attend_block, (jnp.arange(count), blocks)), 0, 2)
-    return attended.reshape(batch, heads, count * rows, v.shape[3])[:, :, :length]
-
-
-def _has_cudnn_attention() -> bool:
-    """Whether the default device is an NVIDIA GPU of the Ampere generation or later."""
-    device = jax.local_devices()[0]
-    return "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
-
-
-def _suits_cudnn(q: Array, k: Array, v: Array, dtype: DTypeLike) -> bool:
-    size = q.shape[3]
-    fits = size == v.shape[3] and size <= 128 and size % 8 == 0 and q.size > 0 and k.size > 0
-    return fits and dtype in (jnp.float16, jnp.bfloat16) and _has_cudnn_attention()
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
-def _attend_fused(q: Array, k: Array, v: Array, dtype: DTypeLike) -> Array:
-    def cudnn(*operands: Array) -> Array:
-        query, key, value = (x.astype(dtype).swapaxes(1, 2) for x in operands)
-        attended = jax.nn.dot_product_attention(query, key, value, implementation="cudnn")
-        return attended.swapaxes(1, 2).astype(operands[0].dtype)
-
-    # cuDNN's own batching rule needs all three operands to be mapped.
-    mappable = jax.custom_batching.sequential_vmap(cudnn)
-    attended: Array = lax.platform_dependent(q, k, v, cuda=mappable, default=_attend_in_blocks)
-    return attended
-
-
-@_attend_fused.defjvp
-def _attend_fused_jvp(dtype: DTypeLike, operands: Any, tangents: Any) -> Any:
-    # cuDNN has neither forward mode nor second derivatives.
-    return jax.jvp(_attend_in_blocks, operands, tangents)
+    filler = jnp.broadcast_to(q[..., -1:, :], (*q.shape[:-2], count * rows - length, q.shape[-1]))
+    filled = jnp.concatenate([q, filler], axis=-2)
+    blocks = jnp.moveaxis(filled.reshape(*q.shape[:-2], count, rows, q.shape[-1]), -3, 0)
+    attended = jnp.moveaxis(lax.map(attend_block, (jnp.arange(count), blocks)), 0, -3)
+    joined = attended.reshape(*attended.shape[:-3], count * rows, v.shape[-1])
+    return joined[..., :length, :] * unit

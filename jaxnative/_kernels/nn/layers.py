@@ -1,33 +1,32 @@
-"""The dense layers of a transformer."""
+"""The products inside a layer, whose intermediate results may be wider than the layer's dtype."""
 
-import math
+import functools
+from collections.abc import Callable
 
-import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._core.dtypes import matmul_precision
+from jaxnative._core.dtypes import DType, widen
+from jaxnative._kernels.linalg.products import accumulating
+from jaxnative._xla.platforms import on_cpu
 
 
-def linear(x: Array, weight: Array, bias: Array) -> Array:
-    """``x @ weight.T + bias``, in the dtype of ``x``."""
-    last_axes = (((x.ndim - 1,), (1,)), ((), ()))
-    product = lax.dot_general(x, weight.astype(x.dtype), last_axes, matmul_precision())
-    return product + _as_row(bias, x)
+def product_in(dtype: DType, product: Callable[..., Array], a: Array, b: Array) -> Array:
+    """``accumulating`` for a layer of ``dtype``. Only GPU and TPU gain by rounding an operand."""
+    if a.dtype == b.dtype == dtype:
+        return accumulating(product, a, b)
+    return on_cpu(
+        lambda a, b: accumulating(product, widen(a), widen(b)),
+        lambda a, b: accumulating(product, a.astype(dtype), b.astype(dtype)),
+        a,
+        b,
+    )
 
 
-def layer_norm(x: Array, weight: Array, bias: Array, eps: Array) -> Array:
-    centred = x - jnp.mean(x, -1, keepdims=True)
-    variance = jnp.mean(centred * centred, -1, keepdims=True)
-    return centred * lax.rsqrt(variance + eps) * _as_row(weight, x) + _as_row(bias, x)
-
-
-def relu(x: Array) -> Array:
-    return jnp.where(x <= 0, 0, x)
-
-
-def gelu(x: Array) -> Array:
-    return 0.5 * x * (1 + lax.erf(x * math.sqrt(0.5)))
-
-
-def _as_row(vector: Array, like: Array) -> Array:
-    return lax.broadcast_to_rank(vector.astype(like.dtype), like.ndim)
+def project(
+    x: Array, weight: Array, bias: Array | None = None, dtype: DType | None = None
+) -> Array:
+    """``x @ weight.T + bias`` in the compute dtype, for a layer of ``dtype`` or the weight's."""
+    last_axes = (((x.ndim - 1,), (weight.ndim - 1,)), ((), ()))
+    product = functools.partial(lax.dot_general, dimension_numbers=last_axes)
+    result = product_in(weight.dtype if dtype is None else dtype, product, x, weight)
+    return result if bias is None else result + bias.astype(result.dtype)

@@ -9,7 +9,7 @@ import torch
 
 from jaxnative import NestedTensor, interop, ops
 from tests.harness import FLOATS, Call, Maker, assert_matches, assert_refused, check_call, x64_for
-from tests.ops.nn.test_attention import (
+from tests.ops.nn.test_native_attention import (
     HEADS,
     LONG,
     WIDTH,
