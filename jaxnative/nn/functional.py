@@ -1,6 +1,8 @@
 """``torch.nn.functional``, with a key first where a function is random."""
 
 from jaxnative.nn._activations import elu as elu
+from jaxnative.nn._embedding import embedding as embedding
+from jaxnative.nn._embedding import embedding_bag as embedding_bag
 from jaxnative.nn._losses import (
     binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
 )
@@ -9,8 +11,6 @@ from jaxnative.nn._losses import hinge_embedding_loss as hinge_embedding_loss
 from jaxnative.nn._losses import kl_div as kl_div
 from jaxnative.nn._losses import margin_ranking_loss as margin_ranking_loss
 from jaxnative.nn._losses import poisson_nll_loss as poisson_nll_loss
-from jaxnative.nn._embedding import embedding as embedding
-from jaxnative.nn._embedding import embedding_bag as embedding_bag
 from jaxnative.nn._normalization import batch_norm as batch_norm
 from jaxnative.nn._normalization import instance_norm as instance_norm
 from jaxnative.nn._patches import unfold as unfold
@@ -32,8 +32,8 @@ from jaxnative.ops import adaptive_max_pool3d_with_indices as adaptive_max_pool3
 from jaxnative.ops import avg_pool1d as avg_pool1d
 from jaxnative.ops import avg_pool2d as avg_pool2d
 from jaxnative.ops import avg_pool3d as avg_pool3d
-from jaxnative.ops import binary_cross_entropy as binary_cross_entropy
 from jaxnative.ops import bilinear as bilinear
+from jaxnative.ops import binary_cross_entropy as binary_cross_entropy
 from jaxnative.ops import celu as celu
 from jaxnative.ops import celu_ as celu_
 from jaxnative.ops import channel_shuffle as channel_shuffle
@@ -82,10 +82,10 @@ from jaxnative.ops import max_pool3d_with_indices as max_pool3d_with_indices
 from jaxnative.ops import max_unpool1d as max_unpool1d
 from jaxnative.ops import mish as mish
 from jaxnative.ops import mse_loss as mse_loss
+from jaxnative.ops import multi_head_attention_forward as multi_head_attention_forward
 from jaxnative.ops import multi_margin_loss as multi_margin_loss
 from jaxnative.ops import multilabel_margin_loss as multilabel_margin_loss
 from jaxnative.ops import multilabel_soft_margin_loss as multilabel_soft_margin_loss
-from jaxnative.ops import multi_head_attention_forward as multi_head_attention_forward
 from jaxnative.ops import native_channel_shuffle as native_channel_shuffle
 from jaxnative.ops import nll_loss as nll_loss
 from jaxnative.ops import normalize as normalize

@@ -131,10 +131,7 @@ from jaxnative.ops._nn.adaptive_pooling import adaptive_max_pool2d_with_indices 
 from jaxnative.ops._nn.adaptive_pooling import adaptive_max_pool3d as adaptive_max_pool3d
 from jaxnative.ops._nn.adaptive_pooling import adaptive_max_pool3d_with_indices as adaptive_max_pool3d_with_indices
 from jaxnative.ops._nn.adaptive_pooling import mkldnn_adaptive_avg_pool2d_backward as mkldnn_adaptive_avg_pool2d_backward
-from jaxnative.ops._nn.attention import native_multi_head_attention as native_multi_head_attention
-from jaxnative.ops._nn.attention import transform_bias_rescale_qkv as transform_bias_rescale_qkv
-from jaxnative.ops._nn.attention import transformer_encoder_layer_fwd as transformer_encoder_layer_fwd
-from jaxnative.ops._nn.attention import triton_multi_head_attention as triton_multi_head_attention
+from jaxnative.ops._nn.attention import scaled_dot_product_attention as scaled_dot_product_attention
 from jaxnative.ops._nn.attention import triton_scaled_dot_attention as triton_scaled_dot_attention
 from jaxnative.ops._nn.average_pooling import avg_pool1d as avg_pool1d
 from jaxnative.ops._nn.average_pooling import avg_pool2d as avg_pool2d
@@ -143,6 +140,13 @@ from jaxnative.ops._nn.average_pooling import avg_pool3d as avg_pool3d
 from jaxnative.ops._nn.average_pooling import lp_pool1d as lp_pool1d
 from jaxnative.ops._nn.average_pooling import lp_pool2d as lp_pool2d
 from jaxnative.ops._nn.average_pooling import lp_pool3d as lp_pool3d
+from jaxnative.ops._nn.batch_norm import batch_norm as batch_norm
+from jaxnative.ops._nn.batch_norm import batch_norm_with_update as batch_norm_with_update
+from jaxnative.ops._nn.batch_norm import instance_norm as instance_norm
+from jaxnative.ops._nn.batch_norm import native_batch_norm as native_batch_norm
+from jaxnative.ops._nn.batch_norm import native_batch_norm_backward as native_batch_norm_backward
+from jaxnative.ops._nn.batch_norm import native_batch_norm_legit as native_batch_norm_legit
+from jaxnative.ops._nn.batch_norm import native_batch_norm_legit_no_training as native_batch_norm_legit_no_training
 from jaxnative.ops._nn.class_losses import cross_entropy as cross_entropy
 from jaxnative.ops._nn.class_losses import linear_cross_entropy as linear_cross_entropy
 from jaxnative.ops._nn.class_losses import nll_loss as nll_loss
@@ -165,13 +169,30 @@ from jaxnative.ops._nn.distances import cdist as cdist
 from jaxnative.ops._nn.distances import cosine_similarity as cosine_similarity
 from jaxnative.ops._nn.distances import pairwise_distance as pairwise_distance
 from jaxnative.ops._nn.distances import pdist as pdist
+from jaxnative.ops._nn.embedding import embedding as embedding
+from jaxnative.ops._nn.embedding import embedding_dense_backward as embedding_dense_backward
+from jaxnative.ops._nn.embedding import embedding_renorm as embedding_renorm
+from jaxnative.ops._nn.embedding_bag import _embedding_bag as _embedding_bag
+from jaxnative.ops._nn.embedding_bag import embedding_bag as embedding_bag
+from jaxnative.ops._nn.embedding_bag import embedding_bag_forward_only as embedding_bag_forward_only
 from jaxnative.ops._nn.embedding_losses import cosine_embedding_loss as cosine_embedding_loss
 from jaxnative.ops._nn.embedding_losses import triplet_margin_loss as triplet_margin_loss
 from jaxnative.ops._nn.embedding_losses import triplet_margin_with_distance_loss as triplet_margin_with_distance_loss
+from jaxnative.ops._nn.encoder_layer import transformer_encoder_layer_fwd as transformer_encoder_layer_fwd
 from jaxnative.ops._nn.fractional_pooling import fractional_max_pool2d as fractional_max_pool2d
 from jaxnative.ops._nn.fractional_pooling import fractional_max_pool2d_with_indices as fractional_max_pool2d_with_indices
 from jaxnative.ops._nn.fractional_pooling import fractional_max_pool3d as fractional_max_pool3d
 from jaxnative.ops._nn.fractional_pooling import fractional_max_pool3d_with_indices as fractional_max_pool3d_with_indices
+from jaxnative.ops._nn.group_norm import group_norm as group_norm
+from jaxnative.ops._nn.group_norm import local_response_norm as local_response_norm
+from jaxnative.ops._nn.group_norm import native_group_norm as native_group_norm
+from jaxnative.ops._nn.group_norm import native_group_norm_backward as native_group_norm_backward
+from jaxnative.ops._nn.layer_norm import layer_norm as layer_norm
+from jaxnative.ops._nn.layer_norm import native_layer_norm as native_layer_norm
+from jaxnative.ops._nn.layer_norm import native_layer_norm_backward as native_layer_norm_backward
+from jaxnative.ops._nn.layer_norm import rms_norm as rms_norm
+from jaxnative.ops._nn.linear import bilinear as bilinear
+from jaxnative.ops._nn.linear import linear as linear
 from jaxnative.ops._nn.margin_losses import hinge_embedding_loss as hinge_embedding_loss
 from jaxnative.ops._nn.margin_losses import margin_ranking_loss as margin_ranking_loss
 from jaxnative.ops._nn.margin_losses import multi_margin_loss as multi_margin_loss
@@ -183,6 +204,10 @@ from jaxnative.ops._nn.max_pooling import max_pool2d_with_indices as max_pool2d_
 from jaxnative.ops._nn.max_pooling import max_pool2d_with_indices_backward as max_pool2d_with_indices_backward
 from jaxnative.ops._nn.max_pooling import max_pool3d as max_pool3d
 from jaxnative.ops._nn.max_pooling import max_pool3d_with_indices as max_pool3d_with_indices
+from jaxnative.ops._nn.multi_head_attention import multi_head_attention_forward as multi_head_attention_forward
+from jaxnative.ops._nn.native_attention import native_multi_head_attention as native_multi_head_attention
+from jaxnative.ops._nn.native_attention import transform_bias_rescale_qkv as transform_bias_rescale_qkv
+from jaxnative.ops._nn.native_attention import triton_multi_head_attention as triton_multi_head_attention
 from jaxnative.ops._nn.nested_attention import Batch
 from jaxnative.ops._nn.nested_attention import BatchTensor
 from jaxnative.ops._nn.padding import constant_pad_nd as constant_pad_nd
@@ -205,6 +230,14 @@ from jaxnative.ops._nn.probability_losses import binary_cross_entropy_with_logit
 from jaxnative.ops._nn.probability_losses import kl_div as kl_div
 from jaxnative.ops._nn.probability_losses import multilabel_soft_margin_loss as multilabel_soft_margin_loss
 from jaxnative.ops._nn.probability_losses import soft_margin_loss as soft_margin_loss
+from jaxnative.ops._nn.recurrent import gru as gru
+from jaxnative.ops._nn.recurrent import lstm as lstm
+from jaxnative.ops._nn.recurrent import rnn_relu as rnn_relu
+from jaxnative.ops._nn.recurrent import rnn_tanh as rnn_tanh
+from jaxnative.ops._nn.recurrent_cells import gru_cell as gru_cell
+from jaxnative.ops._nn.recurrent_cells import lstm_cell as lstm_cell
+from jaxnative.ops._nn.recurrent_cells import rnn_relu_cell as rnn_relu_cell
+from jaxnative.ops._nn.recurrent_cells import rnn_tanh_cell as rnn_tanh_cell
 from jaxnative.ops._nn.regression_losses import gaussian_nll_loss as gaussian_nll_loss
 from jaxnative.ops._nn.regression_losses import huber_loss as huber_loss
 from jaxnative.ops._nn.regression_losses import l1_loss as l1_loss
@@ -547,6 +580,7 @@ from jaxnative.tensors._sparse import S
 from jaxnative.tensors._sparse import SparseTensor
 from typing import Any
 
+def _embedding_bag_out(out0: Tree, out1: Tree, out2: Tree, out3: Tree, weight: Tensor, indices: Tensor, offsets: Tensor, scale_grad_by_freq: bool = ..., mode: int = ..., sparse: bool = ..., per_sample_weights: Tensor | None = ..., include_last_offset: bool = ..., padding_idx: int = ...) -> tuple[Array, Array, Array, Array]: ...
 def _foobar_out(out: Tree, input: Tensor, arg1: bool = ..., arg2: bool = ..., *, arg3: bool = ...) -> Array: ...
 def _indices_copy_out(out: Tree, input: SparseCOO) -> Array: ...
 def _log_softmax_out(out: Tree, input: Tensor, dim: int, half_to_float: bool) -> Array: ...
@@ -635,6 +669,7 @@ def avg_pool2d_out(out: Tree, input: Tensor, kernel_size: Dims, stride: Dims | N
 def avg_pool3d_out(out: Tree, input: Tensor, kernel_size: Dims, stride: Dims | None = ..., padding: Dims = ..., ceil_mode: bool = ..., count_include_pad: bool = ..., divisor_override: int | None = ...) -> Array: ...
 baddbmm_ = baddbmm
 def baddbmm_out(out: Tree, input: Tensor, batch1: Tensor, batch2: Tensor, out_dtype: DTypeLike | None = ..., *, beta: Scalar = ..., alpha: Scalar = ...) -> Array: ...
+def batch_norm_with_update_out(out: Tree, save_mean: Tree, save_invstd: Tree, reserve: Tree, input: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor, running_var: Tensor, momentum: Scalar, eps: Scalar) -> tuple[Array, ...]: ...
 def binary_cross_entropy_out(out: Tree, input: Tensor, target: Tensor, weight: Tensor | None = ..., size_average: bool | None = ..., reduce: bool | None = ..., reduction: str | int = ...) -> Array: ...
 def binary_cross_entropy_with_logits_out(out: Tree, input: Tensor, target: Tensor, weight: Tensor | None = ..., pos_weight: Tensor | None = ..., reduction: str | int = ...) -> Array: ...
 def bincount_out(out: Tree, input: Tensor, weights: Tensor | None = ..., minlength: int = ..., *, size: int | None = ..., fill_value: Scalar | None = ..., with_length: bool = ...) -> Any: ...
@@ -720,6 +755,11 @@ def efficientzerotensor_out(out: Tree, *sizes: Dims, size: Dims | None = ..., na
 def efficientzerotensor_out(out: Tree, *sizes: Dims, size: Dims | None = ..., names: Sequence[str | None], dtype: DTypeLike | None = ..., layout: str | None = ..., device: Device | None = ..., pin_memory: bool | None = ...) -> NamedTensor: ...
 elu_ = elu
 def elu_out(out: Tree, input: Tensor, alpha: Scalar = ..., scale: Scalar = ..., input_scale: Scalar = ...) -> Array: ...
+def embedding_bag_forward_only_out(out0: Tree, out1: Tree, out2: Tree, out3: Tree, weight: Tensor, indices: Tensor, offsets: Tensor, scale_grad_by_freq: bool = ..., mode: int = ..., sparse: bool = ..., per_sample_weights: Tensor | None = ..., include_last_offset: bool = ..., padding_idx: int = ...) -> tuple[Array, Array, Array, Array]: ...
+def embedding_dense_backward_out(out: Tree, grad_output: Tensor, indices: Tensor, num_weights: int, padding_idx: int, scale_grad_by_freq: bool) -> Array: ...
+def embedding_out(out: Tree, weight: Tensor, indices: Tensor, padding_idx: int = ..., scale_grad_by_freq: bool = ..., sparse: bool = ...) -> Array: ...
+embedding_renorm_ = embedding_renorm
+def embedding_renorm_out(out: Tree, input: Tensor, indices: Tensor, max_norm: Scalar, norm_type: Scalar) -> Array: ...
 eq_ = eq
 def eq_out(out: Tree, input: Tensor, other: Tensor) -> Array: ...
 erf_ = erf
@@ -916,6 +956,7 @@ lgamma_ = lgamma
 def lgamma_out(out: Tree, input: Tensor) -> Array: ...
 def linalg_cross_out(out: Tree, input: Tensor, other: Tensor, *, dim: int = ...) -> Array: ...
 def linalg_matrix_exp_out(out: Tree, input: Tensor) -> Array: ...
+def linear_out(out: Tree, input: Tensor, weight: Tensor, bias: Tensor | None = ...) -> Array: ...
 log10_ = log10
 def log10_out(out: Tree, input: Tensor) -> Array: ...
 log1p_ = log1p
@@ -997,6 +1038,14 @@ def nanmedian_out(out: Tree, input: Tensor) -> Array: ...
 def nanmedian_out(out: Tree, input: Tensor, dim: int, keepdim: bool = ...) -> Ordered: ...
 def nanquantile_out(out: Tree, input: Tensor, q: Tensor, dim: int | None = ..., keepdim: bool = ..., *, interpolation: str = ...) -> Array: ...
 def nansum_out(out: Tree, input: Tensor, dim: Dims | None = ..., keepdim: bool = ..., *, dtype: DTypeLike | None = ...) -> Array: ...
+def native_batch_norm_backward_out(out0: Tree, out1: Tree, out2: Tree, grad_out: Tensor, input: Tensor, weight: Tensor | None, running_mean: Tensor | None, running_var: Tensor | None, save_mean: Tensor | None, save_invstd: Tensor | None, train: bool, eps: Scalar, output_mask: tuple[bool, ...] | list[bool]) -> tuple[Array | None, ...]: ...
+def native_batch_norm_legit_no_training_out(out0: Tree, out1: Tree, out2: Tree, input: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor, running_var: Tensor, momentum: Scalar, eps: Scalar) -> tuple[Array, ...]: ...
+def native_batch_norm_legit_out(out: Tree, save_mean: Tree, save_invstd: Tree, input: Tensor, weight: Tensor | None, bias: Tensor | None, *args: Any, **kwargs: Any) -> tuple[Array, ...]: ...
+def native_batch_norm_out(out: Tree, save_mean: Tree, save_invstd: Tree, input: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None, running_var: Tensor | None, training: bool, momentum: Scalar, eps: Scalar) -> tuple[Array, ...]: ...
+def native_group_norm_backward_out(out0: Tree, out1: Tree, out2: Tree, grad_out: Tensor, input: Tensor, mean: Tensor, rstd: Tensor, weight: Tensor | None, N: int, C: int, HxW: int, group: int, output_mask: tuple[bool, ...] | list[bool]) -> tuple[Array | None, ...]: ...
+def native_group_norm_out(out0: Tree, out1: Tree, out2: Tree, input: Tensor, weight: Tensor | None, bias: Tensor | None, N: int, C: int, HxW: int, group: int, eps: Scalar) -> tuple[Array, Array, Array]: ...
+def native_layer_norm_backward_out(out0: Tree, out1: Tree, out2: Tree, grad_out: Tensor, input: Tensor, normalized_shape: Dims, mean: Tensor, rstd: Tensor, weight: Tensor | None, bias: Tensor | None, output_mask: tuple[bool, ...] | list[bool]) -> tuple[Array | None, ...]: ...
+def native_layer_norm_out(out0: Tree, out1: Tree, out2: Tree, input: Tensor, normalized_shape: Dims, weight: Tensor | None, bias: Tensor | None, eps: Scalar) -> tuple[Array, Array, Array]: ...
 def native_multi_head_attention_out(out0: Tree, out1: Tree, query: BatchTensor[Batch], key: BatchTensor[Batch], value: BatchTensor[Batch], embed_dim: int, num_head: int, qkv_weight: Tensor, qkv_bias: Tensor, proj_weight: Tensor, proj_bias: Tensor, mask: Tensor | None = ..., need_weights: bool = ..., average_attn_weights: bool = ..., mask_type: int | None = ..., *, size: int | None = ...) -> tuple[Batch, Array | None]: ...
 def native_norm_out(out: Tree, input: SparseCOO, p: Scalar | None = ..., dim: Dims | None = ..., keepdim: bool = ..., dtype: DTypeLike | None = ...) -> Array: ...
 ne_ = ne
