@@ -17,6 +17,7 @@ from jaxnative._core.dims import check_shape, int_list
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Dims, Scalar, Tensor
+from jaxnative.ops._indexing.bounds import exceeds, read_slices
 from jaxnative.tensors import NamedTensor
 from jaxnative.tensors._compressed import Compressed
 
@@ -45,16 +46,21 @@ def _storage(name: str, tensor: Any) -> type:
 
 @op
 def _foobar(input: Tensor, arg1: bool = True, arg2: bool = True, *, arg3: bool = True) -> Array:
-    """An array equal to ``input``, whatever the flags are."""
+    """An array equal to ``input``, whatever the flags are.
+
+    >>> ops._foobar(jnp.array([1, 2]), False)
+    Array([1, 2], dtype=int32)
+    """
     return input
 
 
-def _check_addends(values: Array, dtype: DTypeLike, count: int) -> None:
+def _add(values: Array, dtype: DTypeLike, addends: Array) -> Array:
     check_shape(("length",), values=values)
     if values.dtype != dtype:
         raise TypeError(f"values must be {np.dtype(dtype)}, got {values.dtype}")
-    if count < len(values):
-        raise IndexError(f"addends must have at least {len(values)} items, got {count}")
+    if exceeds(values.size, addends.size):
+        raise IndexError(f"addends must have at least {values.size} items, got {addends.size}")
+    return values + read_slices("a position in values", addends, 0, jnp.arange(values.size))
 
 
 @op
@@ -68,33 +74,43 @@ def _test_optional_intlist(values: Tensor, addends: Sequence[int] | None) -> Arr
         return values
     if not isinstance(addends, tuple):
         raise TypeError(f"addends must be a sequence of ints or None, got {addends!r}")
-    _check_addends(values, np.int32, len(int_list(addends, "addends")))
     # The sum wraps, so only the low bits of an addend count.
-    low_bits = np.array([addend % 2**32 for addend in addends[: len(values)]], np.uint32)
-    return values + low_bits.view(np.int32)
+    low_bits = np.array([addend % 2**32 for addend in int_list(addends, "addends")], np.uint32)
+    return _add(values, np.int32, jnp.asarray(low_bits.view(np.int32)))
 
 
 @op
 def _test_optional_filled_intlist(values: Tensor, addends: Dims | None) -> Array:
-    """Like ``_test_optional_intlist``, where a bare int stands for two of it."""
+    """Like ``_test_optional_intlist``, where a bare int stands for two of it.
+
+    >>> ops._test_optional_filled_intlist(jnp.array([1, 2], jnp.int32), 10)
+    Array([11, 12], dtype=int32)
+    """
     return _test_optional_intlist(values, [addends] * 2 if isinstance(addends, int) else addends)
 
 
 @op
 def _test_optional_floatlist(values: Tensor, addends: Sequence[Scalar] | None) -> Array:
-    """``values[i] + addends[i]`` for a float32 vector, or ``values`` itself without addends."""
+    """``values[i] + addends[i]`` for a float32 vector, or ``values`` itself without addends.
+
+    >>> ops._test_optional_floatlist(jnp.ones(2), [0.5, 2])
+    Array([1.5, 3. ], dtype=float32)
+    """
     if addends is None:
         return values
     vector = jnp.asarray(addends) if isinstance(addends, list | tuple | jax.Array) else None
     if vector is None or vector.ndim != 1:
         raise TypeError(f"addends must be a sequence of numbers or None, got {addends!r}")
-    _check_addends(values, np.float32, len(vector))
-    return values + scalar_as("addends", vector[: len(values)], values.dtype)
+    return _add(values, np.float32, scalar_as("addends", vector, np.dtype(np.float32)))
 
 
 @op
 def _test_warn_in_autograd(input: Tensor) -> Array:
-    """A copy of ``input``. Unlike PyTorch's, its backward pass gives no warning."""
+    """A copy of ``input``. Unlike PyTorch's, its backward pass gives no warning.
+
+    >>> ops._test_warn_in_autograd(jnp.ones(2))
+    Array([1., 1.], dtype=float32)
+    """
     return jnp.copy(input)
 
 
@@ -118,5 +134,9 @@ def _test_autograd_multiple_dispatch(input: Tensor) -> Array:
 
 @op
 def _test_autograd_multiple_dispatch_view_copy(input: Tensor) -> Array:
-    """A copy of ``input``, flattened to one dimension."""
+    """A copy of ``input``, flattened to one dimension.
+
+    >>> ops._test_autograd_multiple_dispatch_view_copy(jnp.ones((2, 1)))
+    Array([1., 1.], dtype=float32)
+    """
     return jnp.copy(input.ravel())

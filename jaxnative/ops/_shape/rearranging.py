@@ -1,49 +1,24 @@
-"""Ops that reorder and repeat the elements of an array."""
+"""Ops that reorder the elements of an array, or cut them off."""
 
 from __future__ import annotations
 
 import functools
+import math
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._core.derivatives import replicating
+from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_min_ndim, int_list, size_list, wrap_dim, wrap_dims
-from jaxnative._core.op import alias, op
+from jaxnative._core.op import op
 from jaxnative._core.options import check_storage
 from jaxnative._core.types import Dims, Tensor
 from jaxnative._kernels.order.sorting import positions_like
 from jaxnative._xla.cutting import reaches
 from jaxnative._xla.platforms import on_cpu
-from jaxnative.ops._dimension_names import takes_names
+from jaxnative.ops._shape.arguments import gathered
 
 _FEWEST_ROLLED_IN_ONE_PASS = 4096
-
-
-@op(changes_shape=True)
-def t(input: Tensor) -> Array:
-    """Transposes a matrix. An array of fewer dimensions stays as it is."""
-    if input.ndim > 2:
-        raise ValueError(f"input must have at most 2 dimensions, got shape {input.shape}")
-    return jnp.transpose(input)
-
-
-@takes_names
-@op(changes_shape=True)
-def transpose(input: Tensor, dim0: int, dim1: int) -> Array:
-    """Swaps two dimensions.
-
-    >>> ops.transpose(jnp.zeros((2, 3, 4)), 0, -1).shape
-    (4, 3, 2)
-    """
-    first, second = wrap_dim(dim0, input.ndim, "dim0"), wrap_dim(dim1, input.ndim, "dim1")
-    return input if first == second else jnp.swapaxes(input, first, second)
-
-
-@op(changes_shape=True)
-def unsqueeze(input: Tensor, dim: int) -> Array:
-    """Inserts a dimension of size 1, which is the result's ``dim``."""
-    return jnp.expand_dims(input, wrap_dim(dim, input.ndim + 1))
 
 
 @op
@@ -60,14 +35,22 @@ def flip(input: Tensor, dims: Dims) -> Array:
 
 @op
 def fliplr(input: Tensor) -> Array:
-    """Reverses dimension 1."""
+    """Reverses dimension 1.
+
+    >>> ops.fliplr(jnp.array([[1, 2, 3]]))
+    Array([[3, 2, 1]], dtype=int32)
+    """
     check_min_ndim(2, input)
     return lax.rev(input, (1,))
 
 
 @op
 def flipud(input: Tensor) -> Array:
-    """Reverses dimension 0."""
+    """Reverses dimension 0.
+
+    >>> ops.flipud(jnp.array([1, 2, 3]))
+    Array([3, 2, 1], dtype=int32)
+    """
     check_min_ndim(1, input)
     return lax.rev(input, (0,))
 
@@ -115,7 +98,12 @@ def _roll_axis(x: Array, shift: int, axis: int) -> Array:
 
 @op
 def rot90(input: Tensor, k: int = 1, dims: Dims = (0, 1)) -> Array:
-    """Turns by ``k`` right angles, from the first of ``dims`` towards the second."""
+    """Turns by ``k`` right angles, from the first of ``dims`` towards the second.
+
+    >>> ops.rot90(jnp.array([[1, 2], [3, 4]]))
+    Array([[2, 4],
+           [1, 3]], dtype=int32)
+    """
     check_min_ndim(2, input)
     axes = wrap_dims(dims, input.ndim, "dims")
     if len(axes) != 2:
@@ -123,16 +111,22 @@ def rot90(input: Tensor, k: int = 1, dims: Dims = (0, 1)) -> Array:
     return jnp.rot90(input, k % 4, axes)
 
 
-@op
-def tile(input: Tensor, dims: Dims) -> Array:
-    """Repeats ``input`` the given number of times along each of the last dimensions.
+@op(jit=False, changes_shape=True)
+def resize(input: Tensor, size: Dims, *more: int, memory_format: str | None = None) -> Array:
+    """The elements of ``input`` in shape ``size``, cut short or followed by zeros.
 
-    >>> ops.tile(jnp.array([1, 2]), (2, 2))
-    Array([[1, 2, 1, 2],
-           [1, 2, 1, 2]], dtype=int32)
+    >>> ops.resize_(jnp.array([1, 2, 3]), 1, 2)
+    Array([[1, 2]], dtype=int32)
     """
-    counts = size_list(dims, "dims")
-    return replicating(lambda x: jnp.tile(x, counts), input)
+    return _resize(input, gathered(size, more), memory_format)
+
+
+@compiled(name="resize")
+def _resize(input: Tensor, size: Dims, memory_format: str | None) -> Array:
+    check_storage(memory_format=memory_format)
+    shape = size_list(size, "size")
+    growth = math.prod(shape) - input.size
+    return lax.pad(input.ravel(), jnp.zeros((), input.dtype), [(0, growth, 0)]).reshape(shape)
 
 
 @op(changes_shape=True)
@@ -143,10 +137,4 @@ def resize_as(input: Tensor, the_template: Tensor, *, memory_format: str | None 
     Array([[1, 2],
            [3, 0]], dtype=int32)
     """
-    check_storage(memory_format=memory_format)
-    growth = the_template.size - input.size
-    resized = lax.pad(input.ravel(), jnp.zeros((), input.dtype), [(0, growth, 0)])
-    return resized.reshape(the_template.shape)
-
-
-mkldnn_transpose = alias(transpose, "mkldnn_transpose")
+    return _resize(input, the_template.shape, memory_format)

@@ -9,8 +9,8 @@ import torch
 
 from jaxnative import interop, ops
 from tests.harness import Call, Row, assert_matches, assert_refused, check_gradient, suite
+from tests.ops.shape.samples import aten, like
 
-aten = torch.ops.aten
 pytestmark = pytest.mark.filterwarnings("ignore:Warn from backward", "ignore:`torch.jit.script`")
 SOME_DTYPES = (torch.int32, torch.bfloat16, torch.float32)
 
@@ -38,7 +38,8 @@ def row(name, samples, dtypes=SOME_DTYPES, **options):
 
 
 TestDiagnostics = suite(
-    row("_foobar", flags),
+    # PyTorch gives this one no gradient, so the reference for that is a copy's.
+    Row("_foobar", flags, like(torch.clone, aten._foobar), SOME_DTYPES),
     row("_test_warn_in_autograd", copies),
     row("_test_autograd_multiple_dispatch_view_copy", copies),
     # These have no gradient in PyTorch, or one that is not the transpose of their jvp.

@@ -4,9 +4,7 @@ import torch
 from torch import tensor
 
 from tests.harness import Call, OpInfo, Row, suite
-
-# These ops only move elements. OpInfo's samples add other dtypes.
-MOVED = (torch.float32,)
+from tests.ops.shape.samples import MOVED
 
 
 def selections(make):

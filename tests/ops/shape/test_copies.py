@@ -1,7 +1,4 @@
-"""The copies that keep the order of the elements, against PyTorch."""
-
-import itertools
-import random
+"""The copies that keep each element where it is, against PyTorch."""
 
 import jax
 import jax.numpy as jnp
@@ -9,28 +6,15 @@ import numpy as np
 import pytest
 import torch
 
-from jaxnative import interop, ops
+from jaxnative import ops
 from tests.harness import (
-    ALL_DTYPES,
     COMPLEX,
     Call,
     Row,
-    assert_matches,
     assert_refused,
-    check_call,
-    jax_dtype,
     suite,
 )
-
-FLOAT32 = (torch.float32,)
-
-
-def copies(make):
-    yield Call(make(2, 3))
-    yield Call(make.special())
-    yield Call(make())
-    if make.dtype != torch.bool:  # With no elements, PyTorch forgets that it cannot negate bools.
-        yield Call(make(0, 2))
+from tests.ops.shape.samples import MOVED, aten, copies, like
 
 
 def primals(make):
@@ -39,19 +23,6 @@ def primals(make):
 
 def duals(make):
     return (Call(*call.args, make(*call.args[0].shape), 0) for call in copies(make))
-
-
-def pairs(make):
-    yield Call(make(3, 2))
-    yield Call(torch.stack([make.special(), make.special().flip(0)], -1))
-    yield Call(make(0, 2))
-    yield Call(make(2, 3))
-    yield Call(make())
-
-
-def like(view, function):
-    """PyTorch gives some copies no gradient, so the reference for that is the matching view's."""
-    return lambda first, *args: view(first) if first.requires_grad else function(first, *args)
 
 
 def in_inference_mode(function):
@@ -65,74 +36,22 @@ def in_inference_mode(function):
 
 
 TestCopies = suite(
-    Row("clone", copies, dtypes=FLOAT32),
-    Row("alias", copies, torch.ops.aten.alias, FLOAT32),
-    Row("alias_copy", copies, dtypes=FLOAT32),
-    Row("detach_copy", copies, like(torch.detach, torch.detach_copy), FLOAT32),
-    Row("fw_primal_copy", primals, in_inference_mode(torch._fw_primal_copy), FLOAT32),
-    Row("make_dual_copy", duals, in_inference_mode(torch._make_dual_copy), FLOAT32),
+    Row("clone", copies, dtypes=MOVED),
+    Row("contiguous", copies, torch.Tensor.contiguous, MOVED),
+    Row("alias", copies, aten.alias, MOVED),
+    Row("alias_copy", copies, dtypes=MOVED),
+    Row("detach", copies, dtypes=MOVED),
+    Row("detach_copy", copies, like(torch.detach, torch.detach_copy), MOVED),
+    Row("fw_primal_copy", primals, in_inference_mode(torch._fw_primal_copy), MOVED),
+    Row("make_dual_copy", duals, in_inference_mode(torch._make_dual_copy), MOVED),
     Row("conj_copy", copies, like(torch.conj, torch._conj_copy), (*COMPLEX, torch.int32)),
     Row(
         "neg_view_copy",
         copies,
         like(torch.neg, torch._neg_view_copy),
-        (*FLOAT32, torch.bool, torch.uint8, torch.complex64),
-    ),
-    Row("view_as_real_copy", copies, dtypes=(*COMPLEX, torch.int32), opinfo="view_as_real"),
-    Row(
-        "view_as_complex_copy",
-        pairs,
-        like(torch.view_as_complex, torch.view_as_complex_copy),
-        (*FLOAT32, torch.float64, torch.bfloat16),
-        opinfo="view_as_complex",
+        (*MOVED, torch.bool, torch.uint8, torch.complex64),
     ),
 )
-
-
-def test_view_copy_keeps_every_byte(exhaustive):
-    casts = list(itertools.product(ALL_DTYPES, repeat=2))
-    # Random bytes are not bools, but they do hold NaN payloads and subnormals of every float.
-    noise = np.random.default_rng(0).choice(np.uint8([0, 1, 0x7F, 0x80, 0xF1, 0xFF]), (3, 2048))
-    with jax.enable_x64(True):
-        for source, target in casts if exhaustive else random.Random(0).sample(casts, 30):
-            raw = noise & 1 if torch.bool in (source, target) else noise
-            tensor = torch.from_numpy(raw).view(source)
-            result = ops.view_copy(interop.from_torch(tensor), jax_dtype(target))
-            assert result.shape == torch.view_copy(tensor, target).shape
-            assert result.dtype == jax_dtype(target)
-            assert np.asarray(result).tobytes() == raw.tobytes(), (source, target)
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        Call(torch.tensor(1.0), dtype=torch.int32),
-        Call(torch.tensor(1.0), torch.int16),
-        Call(torch.zeros(2, 3), torch.complex64),
-        Call(torch.zeros(0, 4), torch.complex64),
-        Call(torch.tensor([2, 0, 1], dtype=torch.uint8), torch.bool),
-        Call(torch.zeros(2)),
-    ],
-)
-def test_view_copy_by_dtype_at_the_edges(call):
-    check_call(ops.view_copy, torch.view_copy, call)
-
-
-def test_view_copy_by_dtype_under_transforms():
-    x = jnp.arange(6.0).reshape(3, 2)
-    as_bytes = jax.jit(jax.vmap(lambda row: ops.view_copy_out(np.zeros(0, "i2"), row, jnp.uint8)))
-    assert_matches(as_bytes(x), interop.to_torch(x).view(torch.uint8).short())
-    assert not jax.grad(lambda x: ops.view_copy(x, jnp.float32).sum())(x).any()
-
-
-def test_view_copy_refuses_bytes_that_x64_would_drop():
-    assert_refused(ops.view_copy, jnp.zeros(2), np.float64, match="dtype is float64")
-    assert_refused(ops.view_copy, np.arange(2), np.uint8, match="input is int64")
-
-
-def test_view_as_complex_copy_widens_float16():
-    result = ops.view_as_complex_copy(jnp.array([1, 2], jnp.float16))
-    assert_matches(result, torch.tensor(1 + 2j))
 
 
 @pytest.mark.parametrize("value", [2**31, 2**40 + 1, 1e300])

@@ -1,0 +1,225 @@
+"""Ops that repeat elements. In half precision, the gradients of the repeats add up in float32."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._core.compilation import compiled
+from jaxnative._core.derivatives import replicating
+from jaxnative._core.dims import broadcast_shape, int_list, size_list, wrap_dim
+from jaxnative._core.dtypes import Kind, check_kind, index_dtype
+from jaxnative._core.op import alias, op
+from jaxnative._core.promotion import scalar_as
+from jaxnative._core.sizes import Padded, capacity, deliver, padded
+from jaxnative._core.types import Dims, Scalar, Tensor
+from jaxnative._core.value_checks import is_traced, require
+from jaxnative._kernels.indexing.places import slices_at
+from jaxnative._kernels.reduce.running import running_count
+from jaxnative._xla.host import to_host
+from jaxnative.ops._shape.arguments import by_position, check_arrays, gathered, is_size, unpacked
+
+
+def _check_broadcasts(name: str, x: Array, shape: tuple[int, ...]) -> None:
+    pairs = zip(reversed(x.shape), reversed(shape), strict=False)
+    if x.ndim > len(shape) or any(old not in (1, new) for old, new in pairs):
+        raise ValueError(f"{name} of shape {x.shape} does not broadcast to {shape}")
+
+
+def stretched(name: str, x: Array, shape: tuple[int, ...]) -> Array:
+    """Broadcasts the argument ``x`` to ``shape``."""
+    _check_broadcasts(name, x, shape)
+    return x if x.shape == shape else replicating(lambda x: jnp.broadcast_to(x, shape), x)
+
+
+def stretched_like(name: str, x: Array, model: Array) -> Array:
+    """Broadcasts the argument ``x`` to the shape of ``model``, and to its sharding."""
+    _check_broadcasts(name, x, model.shape)
+    if x.shape == model.shape:
+        return x
+    blank = jnp.zeros_like(model, bool)
+    return replicating(lambda x, blank: jnp.broadcast_arrays(x, blank)[0], x, blank)
+
+
+@op
+def broadcast_to(input: Tensor, size: Dims) -> Array:
+    """Broadcasts to ``size``, in which -1 keeps a dimension as it is.
+
+    >>> ops.broadcast_to(jnp.zeros((3, 1)), (2, -1, 4)).shape
+    (2, 3, 4)
+    """
+    shape = list(int_list(size, "size"))
+    if len(shape) < input.ndim:
+        raise ValueError(f"size must have at least {input.ndim} items, got {size}")
+    for axis, length in enumerate(input.shape, start=len(shape) - input.ndim):
+        if shape[axis] == -1:
+            shape[axis] = length
+    if any(length < 0 for length in shape):
+        raise ValueError(f"size may be negative only as -1 for a dimension of input, got {size}")
+    return stretched("input", input, tuple(shape))
+
+
+@op(jit=False)
+def expand(input: Tensor, size: Dims, *more: int, implicit: bool = False) -> Array:
+    """Broadcasts to ``size``, in which -1 keeps a dimension as it is. ``implicit`` has no effect.
+
+    >>> ops.expand(jnp.array([1, 2]), 2, -1)
+    Array([[1, 2],
+           [1, 2]], dtype=int32)
+    """
+    return broadcast_to(input, gathered(size, more))
+
+
+@op
+def expand_as(input: Tensor, other: Tensor) -> Array:
+    """Broadcasts to the shape of ``other``.
+
+    >>> ops.expand_as(jnp.array([7]), jnp.zeros(3))
+    Array([7, 7, 7], dtype=int32)
+    """
+    return stretched_like("input", input, other)
+
+
+@op(jit=False)
+def broadcast_tensors(*tensors: Tensor) -> tuple[Array, ...]:
+    """Broadcasts each array to their common shape. Each keeps its dtype.
+
+    >>> ops.broadcast_tensors(jnp.array([7]), jnp.zeros(2))
+    (Array([7, 7], dtype=int32), Array([0., 0.], dtype=float32))
+    """
+    return _broadcast_tensors(unpacked(tensors))
+
+
+@compiled(name="broadcast_tensors")
+def _broadcast_tensors(tensors: Sequence[Tensor]) -> tuple[Array, ...]:
+    check_arrays(tensors, may_be_empty=True)
+    named = by_position(tensors)
+    shape = broadcast_shape(**named)
+    return tuple(stretched(name, tensor, shape) for name, tensor in named.items())
+
+
+@op
+def tile(input: Tensor, dims: Dims) -> Array:
+    """Repeats ``input`` the given number of times along each of the last dimensions.
+
+    >>> ops.tile(jnp.array([1, 2]), (2, 2))
+    Array([[1, 2, 1, 2],
+           [1, 2, 1, 2]], dtype=int32)
+    """
+    counts = size_list(dims, "dims")
+    return replicating(lambda x: jnp.tile(x, counts), input)
+
+
+@op(jit=False)
+def repeat(input: Tensor, repeats: Dims, *more: int) -> Array:
+    """``tile``, with a count for every dimension. NumPy's ``repeat`` is ``repeat_interleave``.
+
+    >>> ops.repeat(jnp.array([1, 2]), 1, 2)
+    Array([[1, 2, 1, 2]], dtype=int32)
+    """
+    return _repeat(input, gathered(repeats, more))
+
+
+@compiled(name="repeat")
+def _repeat(input: Tensor, repeats: Dims) -> Array:
+    if len(size_list(repeats, "repeats")) < input.ndim:
+        raise ValueError(f"repeats must have at least {input.ndim} items, got {repeats}")
+    return tile(input, repeats)
+
+
+@op(jit=False)
+def repeat_interleave(
+    input: Tensor | None = None,
+    repeats: Tensor | int | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
+    size: int | None = None,
+    fill_value: Scalar = 0,
+    with_length: bool = False,
+) -> Any:
+    """Repeats each slice along ``dim`` where it stands. No ``dim`` means flattened.
+
+    Given only a vector of counts, it repeats their positions.
+
+    Args:
+        repeats: One count, or a vector with a count for each slice.
+        output_size: The sum of the counts. If ``repeats`` is an array, ``jit`` and ``vmap`` need
+            this or ``size``.
+        size: A fixed length, to which the result is cut, or padded with ``fill_value``.
+        with_length: Return ``(result, length)``, where ``length`` is the sum of the counts.
+
+    >>> ops.repeat_interleave(jnp.array([7, 8]), 2)
+    Array([7, 7, 8, 8], dtype=int32)
+    >>> ops.repeat_interleave(jnp.array([1, 0, 2]), size=4, fill_value=-1)
+    Array([ 0,  2,  2, -1], dtype=int32)
+    """
+    if repeats is None:
+        input, repeats = None, input
+    if size is not None and output_size is not None:
+        raise TypeError(f"takes one of size and output_size, got {size} and {output_size}")
+    if is_size(repeats) and size is None and not with_length:
+        return _repeat_each(input, repeats, dim, output_size)
+    size = room = output_size if size is None else size
+    if size is None:
+        _, length = _repeat_counted(input, repeats, dim, 0, False, fill_value)
+        # A power of two, so that a new length seldom compiles this anew.
+        room = 0 if is_traced(length) else 1 << max(int(to_host(length)) - 1, 0).bit_length()
+    result, length = _repeat_counted(input, repeats, dim, room, output_size is not None, fill_value)
+    return deliver(result, length, size, with_length)
+
+
+def _along(input: Array, dim: int | None) -> tuple[Array, int]:
+    if dim is None:
+        return input.ravel(), 0
+    if input.ndim == 0:
+        raise IndexError(f"a 0-dim input has no dim {dim}")
+    return input, wrap_dim(dim, input.ndim)
+
+
+@compiled(name="repeat_interleave")
+def _repeat_each(input: Tensor, repeats: int, dim: int | None, output_size: int | None) -> Array:
+    x, axis = _along(input, dim)
+    length = x.shape[axis] * size_list(repeats, "repeats")[0]
+    if output_size not in (None, length):
+        raise ValueError(f"output_size must be the sum of repeats, {length}, got {output_size}")
+    shape = (*x.shape[: axis + 1], repeats, *x.shape[axis + 1 :])
+    return lax.collapse(stretched("input", jnp.expand_dims(x, axis + 1), shape), axis, axis + 2)
+
+
+@compiled(name="repeat_interleave")
+def _repeat_counted(
+    input: Tensor | None,
+    repeats: Tensor,
+    dim: int | None,
+    size: int | None,
+    is_exact: bool,
+    fill_value: Scalar,
+) -> tuple[Padded, Array]:
+    check_kind(Kind.INTEGER, repeats=repeats)
+    if input is None and repeats.ndim != 1:
+        raise ValueError(f"repeats must be a vector, got shape {repeats.shape}")
+    x, axis = _along(jnp.arange(repeats.size, dtype=repeats.dtype) if input is None else input, dim)
+    slices, room = x.shape[axis], capacity(size, 0)
+    counts = stretched("repeats", repeats.astype(index_dtype()), (slices,))
+    ends = jnp.cumsum(counts)
+    length = ends[-1:].sum()
+    require(counts >= 0, "repeats must not be negative, got {count}", count=counts)
+    require(ends >= 0, f"the sum of repeats does not fit {ends.dtype}")
+    valid = jnp.all((counts >= 0) & (ends >= 0))
+    if is_exact:
+        message = f"output_size must be the sum of repeats, {{length}}, got {size}"
+        require(length == room, message, length=length)
+        valid &= length == room
+    # The slice of a result is the number of slices that end at or before it.
+    ended = jnp.zeros(room, ends.dtype).at[ends].add(1, mode="drop", wrap_negative_indices=False)
+    owners = jnp.where(valid, running_count(ended, slices, ends.dtype), slices)
+    result = slices_at(x.shape, {axis: owners}).read(x)
+    fill = scalar_as("fill_value", fill_value, x.dtype)
+    return padded(result, jnp.where(valid, length, room), fill, axis), length
+
+
+expand_copy = alias(expand, "expand_copy")
