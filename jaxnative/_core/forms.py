@@ -25,6 +25,7 @@ def out_form(function: Callable[..., Any], outs: Sequence[str]) -> Callable[...,
     parameters = list(signature.parameters.values())
     start = _first_operand(signature)
     stop = start + len(outs)
+    dtype_from_out = vars(function)["_declaration"].dtype_from_out
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters[start:start] = [inspect.Parameter(out, kind, annotation="Tree") for out in outs]
 
@@ -34,6 +35,8 @@ def out_form(function: Callable[..., Any], outs: Sequence[str]) -> Callable[...,
             if out not in kwargs:
                 raise TypeError(f"missing a required argument: {out!r}")
             targets[out] = kwargs.pop(out)
+        if dtype_from_out and kwargs.get("dtype") is None:
+            kwargs["dtype"] = getattr(targets[outs[0]], "dtype", None)
         result = function(*args[:start], *args[stop:], **kwargs)
         if kwargs.get("with_length"):
             return _write(result[0], targets, keep_shape=False), result[1]

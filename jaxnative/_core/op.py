@@ -20,6 +20,7 @@ class Declaration(NamedTuple):
     aten: tuple[str, ...] = ()
     changes_shape: bool = False
     alias_of: str | None = None
+    dtype_from_out: bool = False
 
 
 @overload
@@ -31,6 +32,7 @@ def op(
     aliases: Mapping[str, str] = ...,
     aten: Sequence[str] = ...,
     changes_shape: bool = ...,
+    dtype_from_out: bool = ...,
 ) -> Callable[[F], F]: ...
 def op(
     body: F | None = None,
@@ -40,6 +42,7 @@ def op(
     aliases: Mapping[str, str] | None = None,
     aten: Sequence[str] = (),
     changes_shape: bool = False,
+    dtype_from_out: bool = False,
 ) -> F | Callable[[F], F]:
     """Makes ``body`` a member of ``jaxnative.ops``, with the forms that ATen has for its name.
 
@@ -54,6 +57,7 @@ def op(
             ``keepdims`` need not be listed.
         aten: The ATen operators that it computes, if their names do not follow from its own.
         changes_shape: Whether its in-place form may change the shape of its input.
+        dtype_from_out: Whether ``dtype=`` defaults, in its out form, to that of ``out``.
     """
 
     def decorate(body: F) -> F:
@@ -66,7 +70,7 @@ def op(
             function = _uncompiled(body, keywords)
         if names[:1] == ("key",):
             function = _checking(function, _check_first_is_key)
-        return _declare(function, Declaration(tuple(aten), changes_shape))
+        return _declare(function, Declaration(tuple(aten), changes_shape, None, dtype_from_out))
 
     return decorate if body is None else decorate(body)
 
