@@ -1,26 +1,28 @@
 """The coordinates of a matrix's triangle, with no mask the size of the matrix."""
 
+import math
+
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+from jax.core import max_dim, min_dim
 
 from jaxnative._core.dtypes import index_dtype
+from jaxnative._xla.cutting import reaches
 
 
 def lower_triangle(rows: int, columns: int, offset: int) -> tuple[Array, Array]:
     """The row and column of each element on or below diagonal ``offset``, in row-major order."""
-    top = max(-offset, 0)
-    if top >= rows or columns == 0:
-        return jnp.zeros(0, index_dtype()), jnp.zeros(0, index_dtype())
+    top = min_dim(max_dim(-offset, 0), rows)
     # Each row is one longer than the last until it is full: a trapezoid, then a rectangle.
-    shortest = min(max(offset, 0) + 1, columns)
-    growing = min(rows - top, columns - shortest)
-    area = growing * shortest + growing * (growing - 1) // 2
-    count = area + (rows - top - growing) * columns
-    if count > jnp.iinfo(index_dtype()).max:
+    shortest = min_dim(max_dim(offset, 0) + 1, columns)
+    growing = max_dim(min_dim(rows - top, columns - shortest), 0)
+    area = max_dim(growing * shortest + growing * (growing - 1) // 2, 0)
+    rectangle = (max_dim(rows - top - growing, 0), columns)
+    if reaches(count := area + math.prod(rectangle), jnp.iinfo(index_dtype()).max + 1):
         raise ValueError(f"the triangle has {count} elements, too many to count in {index_dtype()}")
-    row, column = _trapezoid(jnp.arange(area, dtype=index_dtype()), shortest)
-    full = jnp.indices((rows - top - growing, columns), index_dtype()).reshape(2, -1)
-    return top + jnp.concatenate([row, growing + full[0]]), jnp.concatenate([column, full[1]])
+    row, column = _trapezoid(lax.iota(index_dtype(), area), shortest)
+    below, across = (lax.broadcasted_iota(row.dtype, rectangle, axis).ravel() for axis in (0, 1))
+    return jnp.concatenate([row, below + growing]) + top, jnp.concatenate([column, across])
 
 
 def _trapezoid(rank: Array, shortest: int) -> tuple[Array, Array]:

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxnative._core.arguments import admit_static
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import size_list
-from jaxnative._core.dtypes import (
-    Kind,
-    check_kind,
-    index_dtype,
-)
+from jaxnative._core.dtypes import Kind, check_kind, index_dtype
 from jaxnative._core.op import op
 from jaxnative._core.options import dtype_of
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
+from jaxnative._xla.cutting import reaches
+from jaxnative._xla.host import to_host
 
 
 @op(jit=False)
@@ -51,7 +48,7 @@ def _count_classes(input: Tensor) -> int:
         raise ValueError("the shape depends on values, so pass num_classes= or size= here")
     if input.size == 0:
         raise ValueError(f"num_classes is needed for an empty input, got shape {input.shape}")
-    return max(int(np.asarray(input).max()), 0) + 1
+    return max(int(to_host(input).max()), 0) + 1
 
 
 def _indicators(input: Array, count: int) -> Array:
@@ -66,9 +63,10 @@ def _one_hot(input: Tensor, num_classes: int) -> Array:
     if num_classes <= 0:
         raise ValueError(f"num_classes must be positive or -1, got {num_classes}")
     rows = _indicators(input, num_classes)
-    if num_classes <= jnp.iinfo(input.dtype).max:
+    wide = input.astype(rows.dtype) if input.dtype.itemsize < rows.dtype.itemsize else input
+    if not reaches(num_classes, jnp.iinfo(wide.dtype).max + 1):
         message = f"input must be below num_classes, {num_classes}, got {{input}}"
-        require(input < num_classes, message, input=input)
+        require(wide < num_classes, message, input=input)
     return rows
 
 

@@ -1,23 +1,49 @@
-"""The indices of a matrix's triangles."""
+"""The identity matrix, and the indices of a matrix's triangles."""
 
 from __future__ import annotations
+
+from typing import Unpack
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
 from jaxnative._core.compilation import compiled
-from jaxnative._core.dtypes import (
-    DType,
-    index_dtype,
-)
+from jaxnative._core.dtypes import DEFAULT_FLOAT, DType, index_dtype
 from jaxnative._core.op import op
-from jaxnative._core.options import Device, check_storage, create_on, dtype_of, dtype_or
-from jaxnative._core.types import Tensor
+from jaxnative._core.options import (
+    Device,
+    Options,
+    as_length,
+    check_storage,
+    create_on,
+    create_with,
+    dtype_or,
+)
 from jaxnative._kernels.linalg.triangles import lower_triangle
+from jaxnative._xla.cutting import reaches
 
 
-@op(jit=False)
+@op(jit=False, dtype_from_out=True)
+def eye(
+    n: int, m: int | None = None, *, dtype: DTypeLike | None = None, **options: Unpack[Options]
+) -> Array:
+    """Ones on the diagonal of a matrix of ``n`` rows and ``m`` columns, by default a square.
+
+    >>> ops.eye(2, 3)
+    Array([[1., 0., 0.],
+           [0., 1., 0.]], dtype=float32)
+    """
+    rows, columns = as_length(n, "n"), as_length(n if m is None else m, "m")
+    return create_with(options, lambda: _eye(rows, columns, dtype_or(DEFAULT_FLOAT, dtype)))
+
+
+@compiled(name="eye")
+def _eye(n: int, m: int, dtype: DType) -> Array:
+    return jnp.eye(n, m, dtype=dtype)
+
+
+@op(jit=False, dtype_from_out=True)
 def tril_indices(
     row: int,
     col: int,
@@ -39,7 +65,7 @@ def tril_indices(
     return create_on(device, lambda: _triangle(row, col, offset, dtype, upper=False))
 
 
-@op(jit=False)
+@op(jit=False, dtype_from_out=True)
 def triu_indices(
     row: int,
     col: int,
@@ -50,22 +76,15 @@ def triu_indices(
     device: Device | None = None,
     pin_memory: bool | None = None,
 ) -> Array:
-    """The rows and the columns of a matrix's elements on and above diagonal ``offset``."""
+    """The rows and the columns of a matrix's elements on and above diagonal ``offset``.
+
+    >>> ops.triu_indices(2, 3, 1)
+    Array([[0, 0, 1],
+           [1, 2, 2]], dtype=int32)
+    """
     check_storage(layout=layout)
     dtype = dtype_or(index_dtype(), dtype)
     return create_on(device, lambda: _triangle(row, col, offset, dtype, upper=True))
-
-
-@op(jit=False)
-def tril_indices_out(out: Tensor, row: int, col: int, offset: int = 0) -> Array:
-    """Like ``tril_indices``, in the dtype of ``out``."""
-    return tril_indices(row, col, offset, dtype=dtype_of("out", out))
-
-
-@op(jit=False)
-def triu_indices_out(out: Tensor, row: int, col: int, offset: int = 0) -> Array:
-    """Like ``triu_indices``, in the dtype of ``out``."""
-    return triu_indices(row, col, offset, dtype=dtype_of("out", out))
 
 
 @compiled
@@ -73,10 +92,10 @@ def _triangle(row: int, col: int, offset: int, dtype: DType, upper: bool) -> Arr
     if dtype not in (jnp.int32, jnp.int64):
         raise TypeError(f"dtype must be int32 or int64, got {dtype}")
     for name, count in (("row", row), ("col", col)):
-        if not 0 <= count <= jnp.iinfo(dtype).max:
+        if count < 0 or reaches(count, jnp.iinfo(dtype).max + 1):
             raise ValueError(f"{name} must be in [0, {jnp.iinfo(dtype).max}], got {count}")
     if not upper:
         return jnp.stack(lower_triangle(row, col, offset)).astype(dtype)
     # Half a turn takes an upper triangle to a lower one.
     rows, columns = lower_triangle(row, col, col - row - offset)
-    return jnp.stack([row - 1 - rows[::-1], col - 1 - columns[::-1]]).astype(dtype)
+    return jnp.stack([row - 1 - jnp.flip(rows), col - 1 - jnp.flip(columns)]).astype(dtype)

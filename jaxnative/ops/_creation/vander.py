@@ -6,15 +6,11 @@ import functools
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dims import size_list
-from jaxnative._core.dtypes import (
-    Kind,
-    index_dtype,
-    kind_of,
-    widen,
-)
+from jaxnative._core.dtypes import Kind, index_dtype, kind_of, widen
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.math.power import power
@@ -42,7 +38,7 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Array:
 
 def _powers(x: Array, count: int) -> Array:
     base, exponents = x[:, None], jnp.arange(count)[None]
-    if count <= _LONGEST_UNROLLED:
+    if not is_symbolic_dim(count) and count <= _LONGEST_UNROLLED:
         powers = jnp.ones_like(base) + jnp.zeros_like(exponents, x.dtype)
         for step in range(1, count):
             powers = jnp.where(exponents >= step, powers * base, powers)
