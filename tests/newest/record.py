@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from jaxnative import NamedTensor, NestedTensor, SparseCOO, interop, ops
-from tests.harness import KEY, Call, jax_dtype
+from tests.harness import Call, jax_dtype
 from tests.harness.compare import TOLERANCES, flatten
 from tests.harness.opinfo import leading_call
 from tests.harness.refusals import answer
@@ -24,13 +24,6 @@ NESTED = NestedTensor.from_dense(POSITIVE, [2, 0, 3])
 
 # Ops that are tested outside the tables. On the newest JAX they must repeat this one's answer.
 WITHOUT_ORACLE = {
-    "binomial": Call(KEY, np.ceil(POSITIVE * 3), POSITIVE / 41),
-    "dirichlet_grad": Call(POSITIVE / 41, POSITIVE, POSITIVE + 2),
-    "geometric": Call(KEY, POSITIVE, 0.3),
-    "random": Call(KEY, REPEATS, 100),
-    "standard_gamma_grad": Call(POSITIVE, POSITIVE + 1),
-    **dict.fromkeys("cauchy exponential log_normal normal uniform".split(), Call(KEY, POSITIVE)),
-    **dict.fromkeys("poisson sample_dirichlet standard_gamma".split(), Call(KEY, POSITIVE)),
     **dict.fromkeys(["_unique", "_unique2"], Call(REPEATS, size=8)),
     **dict.fromkeys(["unique_dim", "unique_dim_consecutive"], Call(REPEATS, 0, size=3)),
     "has_compatible_shallow_copy_type": Call(POSITIVE, REPEATS),

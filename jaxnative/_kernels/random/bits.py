@@ -6,14 +6,15 @@ they are the same under any sharding, and one element's rejections never disturb
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxnative._core.dtypes import DType
-from jaxnative._kernels.math.wide_product import multiply_high
 from jaxnative._xla.invariants import invariants
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -40,6 +41,8 @@ class Stream:
         """The stream of one typed or raw key. A key of another implementation seeds Threefry."""
         key = _typed(key)
         if jax.random.key_impl(key) == "threefry2x32":
+            # Reading a key's data does not consume it for jax.debug_key_reuse. A draw does.
+            jax.random.bits(key, (0,), jnp.uint32)
             return cls(jax.random.key_data(key), shape, dtype)
         return cls(jax.random.bits(key, (2,), jnp.uint32), shape, dtype)
 
@@ -85,16 +88,20 @@ def _typed(key: Array) -> Array:
 
 def _positions(shape: tuple[int, ...]) -> tuple[Array, Array]:
     """The upper and lower words of each element's row-major index."""
-    high = low = jnp.zeros(shape, jnp.uint32)
-    for axis in range(len(shape)):
-        index = lax.broadcasted_iota(jnp.uint32, shape, axis)
-        stride_high, stride_low = map(np.uint32, divmod(math.prod(shape[axis + 1 :]), 2**32))
-        step = index * stride_low
-        low = low + step
-        if math.prod(shape) > 2**32:
-            carry = multiply_high(index, jnp.asarray(stride_low)) + (low < step).astype(jnp.uint32)
-            high = high + index * stride_high + carry
-    return high, low
+    count = math.prod(shape)
+    if not is_symbolic_dim(count) and count < 2**32:
+        return jnp.zeros(shape, jnp.uint32), _flat_index(shape, shape, np.dtype(np.uint32))
+    sizes = [jnp.asarray(size) if is_symbolic_dim(size) else size for size in shape]
+    with jax.enable_x64(True):
+        index = _flat_index(shape, sizes, np.dtype(np.uint64))
+        return (index >> np.uint64(32)).astype(jnp.uint32), index.astype(jnp.uint32)
+
+
+def _flat_index(shape: tuple[int, ...], sizes: Sequence[int | Array], dtype: DType) -> Array:
+    index = jnp.zeros(shape, dtype)
+    for axis, size in enumerate(sizes):
+        index = index * jnp.asarray(size, dtype) + lax.broadcasted_iota(dtype, shape, axis)
+    return index
 
 
 @jax.jit

@@ -16,8 +16,8 @@ from jaxnative._xla.platforms import on_cpu
 Proposal: TypeAlias = Callable[..., tuple[Array, Array]]
 """Maps two words and the parameters, elementwise, to a finite candidate and whether to take it."""
 
-# Every proposal here is accepted more than 2 times in 3, so an element outlasts this many attempts
-# with a chance below 1e-47.
+# Every proposal here is accepted more often than not, so an element outlasts this many attempts
+# with a chance below 1e-30.
 _MOST_ATTEMPTS = 100
 _WAITING = jnp.inf
 _LANE_LENGTH = 32

@@ -39,6 +39,11 @@ def positive_unit(word: Array) -> Array:
     return (_as_float(word >> 1) + 0.5) * 2.0 ** (1 - _width(word))
 
 
+def bernoulli(word: Array, chance: Array) -> Array:
+    """True with the given chance: never at 0, and always at 1."""
+    return positive_unit(word) <= chance
+
+
 def centred(word: Array) -> tuple[Array, Array]:
     """For a uniform ``u``: ``u - 1/2``, and its distance from the nearer end. Neither is 0."""
     width = _width(word)

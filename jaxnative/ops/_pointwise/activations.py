@@ -13,7 +13,7 @@ from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math import activations, elementary
 from jaxnative._kernels.math.division import divide
-from jaxnative.ops._random.fills import uniform
+from jaxnative.ops._random.uniform import uniform
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 

@@ -107,7 +107,11 @@ def standard_gamma_grad(input: Tensor, output: Tensor) -> Array:
 
 @pointwise(accepts=Kind.FLOAT)
 def dirichlet_grad(x: Tensor, alpha: Tensor, total: Tensor) -> Array:
-    """The derivative in ``alpha`` of a draw ``x`` of Beta(alpha, total - alpha), over ``1 - x``."""
+    """The derivative in ``alpha`` of a draw ``x`` of Beta(alpha, total - alpha), over ``1 - x``.
+
+    >>> ops.dirichlet_grad(jnp.array([0.5]), jnp.array([1.0]), jnp.array([2.0]))
+    Array([0.6931...], dtype=float32)
+    """
     return beta_derivative(*_aligned(x, alpha, total - alpha))
 
 

@@ -1,5 +1,7 @@
 """Seeded tests that each sampler draws from its distribution, with SciPy as the reference."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -89,6 +91,7 @@ def test_complex_parts_are_independent(size):
     half = stats.norm(0, 2 * 0.5**0.5)
     for draws, law in (
         (ops.uniform(key(), (size,), 2, 3, dtype=jnp.complex64), stats.uniform(2, 1)),
+        (2 * ops.randn(key(), size, dtype=jnp.complex64), half),
         (ops.normal(key(), jnp.full(size, 3 - 1j), 2.0) - (3 - 1j), half),
         (ops.normal(key(), 3.0, 2.0, (size,), dtype=jnp.complex64) - (3 + 3j), half),
     ):
@@ -204,6 +207,50 @@ def test_dirichlet(alpha, size, dtype):
         expected = np.diff([0, *law.cdf(cuts), 1]) * column.size
         observed = np.bincount(np.searchsorted(cuts, column), minlength=expected.size)
         assert stats.chisquare(observed, expected).pvalue > LEVEL
+
+
+def test_bernoulli(size):
+    for chance in (0.0, 1e-4, 0.3, 1.0):
+        draws = np.asarray(ops.bernoulli(key(), np.full(size, chance, np.float32)))
+        assert stats.binomtest(int(draws.sum()), size, chance).pvalue > LEVEL
+
+
+def test_every_permutation_is_as_likely():
+    orders = jax.vmap(lambda key: ops.randperm(key, 4))(jax.random.split(key(), 12_000))
+    _, counts = np.unique(orders, axis=0, return_counts=True)
+    assert len(counts) == 24
+    assert stats.chisquare(counts).pvalue > LEVEL
+
+
+def test_a_long_permutation():
+    order = np.asarray(ops.randperm(key(), 20_000))
+    np.testing.assert_array_equal(np.sort(order), np.arange(20_000))
+    assert min(independence(order, np.sort(order)), independence(order[1:], order[:-1])) > LEVEL
+
+
+@pytest.mark.parametrize("scale", [1e-35, 1.0, 4e37])
+def test_multinomial(scale, dtype):
+    weights = np.array([0, 1, 8, 0, 0.05, 3, 0])
+    shares, possible = weights / weights.sum(), np.flatnonzero(weights)
+    rows = np.tile(dtype.type(weights * scale), (20_000, 1))
+
+    counts = np.bincount(ops.multinomial(key(), rows[0], 20_000, True), minlength=7)
+    assert counts[possible].sum() == 20_000
+    assert stats.chisquare(counts[possible], shares[possible] * 20_000).pvalue > LEVEL
+
+    draws = np.asarray(ops.multinomial(key(), rows, 5))
+    assert (np.sort(draws[:, :4]) == possible).all()
+    pairs = list(itertools.permutations(possible, 2))
+    counts = [np.all(draws[:, :2] == pair, 1).sum() for pair in pairs]
+    expected = [20_000 * shares[i] * shares[j] / (1 - shares[i]) for i, j in pairs]
+    assert stats.chisquare(counts, expected).pvalue > LEVEL
+
+
+def test_multinomial_among_many_never_draws_a_weight_of_zero():
+    weights = np.float32(np.arange(100_000) % 2 / 3)
+    draws = np.asarray(ops.multinomial(key(), weights, 50_000, True))
+    assert (draws % 2 == 1).all()
+    assert fit(draws / 100_000, stats.uniform()) > LEVEL
 
 
 def test_mixed_parameters_keep_to_their_elements(size):

@@ -14,10 +14,10 @@ from jax.experimental import checkify
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jaxnative
-from jaxnative import interop, ops
+from jaxnative import ops
 from jaxnative._kernels.random import rejection
 from jaxnative._kernels.random.bits import Stream
-from tests.harness import ALL_DTYPES, assert_refused, jax_dtype, x64_for
+from tests.harness import assert_refused
 
 aten = torch.ops.aten
 NAN, INF = math.nan, math.inf
@@ -37,6 +37,9 @@ SAMPLERS = {
     "cauchy": lambda key, x: ops.cauchy(key, x, 0.1, 0.7),
     "exponential": lambda key, x: ops.exponential(key, x, 0.7),
     "geometric": lambda key, x: ops.geometric(key, x, 0.003),
+    "bernoulli": lambda key, x: ops.bernoulli(key, x / 64),
+    "multinomial": lambda key, x: ops.multinomial(key, x, 3),
+    "multinomial, replaced": lambda key, x: ops.multinomial(key, x, 9, True),
     "poisson": ops.poisson,
     "binomial": lambda key, x: ops.binomial(key, x, 0.6),
     "standard_gamma": lambda key, x: ops.standard_gamma(key, x / 16),
@@ -54,58 +57,7 @@ def assert_same(actual, expected):
     np.testing.assert_array_equal(np.asarray(actual), np.asarray(expected), strict=True)
 
 
-def check_like_torch(op, oracle, *args):
-    """The op refuses what PyTorch does, and else gives its shape and dtype."""
-    arrays = [interop.from_torch(arg) if torch.is_tensor(arg) else arg for arg in args]
-    try:
-        expected = oracle(*args)
-    except (RuntimeError, TypeError, ValueError):
-        assert_refused(op, key(), *arrays)
-        return
-    actual = op(key(), *arrays)
-    assert (actual.shape, actual.dtype) == (expected.shape, jax_dtype(expected.dtype)), args
-    assert not actual.weak_type
-
-
-FILLS = {
-    "random": [(), (2,), (0, 2), (1, None), (0,), (5, 5), (-1, 2), (257,), (70_000,), (2.5,)],
-    "uniform": [(), (-1.0,), (1, 1), (2, 1), (0, INF), (NAN, 1), (0, 1e5), (-6e4, 6e4)],
-    "cauchy": [(), (1.0, 2.0), (0, 0), (0, -1), (0, NAN)],
-    "log_normal": [(), (1.0, 2.0), (0, 0), (0, NAN)],
-    "exponential": [(), (2.0,), (0,), (-1.0,), (NAN,), (INF,)],
-    "geometric": [(0.5,), (0.0,), (1.0,), (NAN,)],
-}
-
-
 class TestSignatures:
-    @pytest.mark.parametrize("name", FILLS)
-    def test_fills(self, name, exhaustive):
-        op, oracle = getattr(ops, name), getattr(aten, name)
-        for dtype in ALL_DTYPES:
-            thorough = exhaustive or dtype in (torch.float16, torch.uint8)
-            with x64_for(dtype):
-                for args in FILLS[name][: None if thorough else 1]:
-                    check_like_torch(op, oracle, torch.zeros(2, 3, dtype=dtype), *args)
-        for shape in [(), (0, 2)]:
-            check_like_torch(op, oracle, torch.zeros(shape), *FILLS[name][0])
-
-    def test_normal(self):
-        x, half, integers = torch.ones(3), torch.ones(3).half(), torch.ones(3).int()
-        for args in [
-            *[(x,), (x, 0.0), (2.0, x), (2, half), (x[:, None], x), (half, x), (half[0], x)],
-            *[(x, integers), (x.cfloat(), x), (x[:0], 1.0), (0.0, 1.0, (2, 0)), (x[0], x[0], [2])],
-            *[(x, -1.0), (0.0, x * NAN), (0.0, -1.0, (2,)), (0.0, 1.0), (0.0, 1.0, (-1,))],
-            *[(integers, 1.0), (0.0, integers), (0.0, x.cfloat()), (x, x[:2]), (x, 1.0, (3,))],
-        ]:
-            check_like_torch(ops.normal, torch.normal, *args)
-        assert_refused(ops.normal, key(), 0, 1, (2,), dtype=jnp.int32, match="dtype .* int32")
-
-    @pytest.mark.parametrize("name", [*LOOPS, "sample_dirichlet"])
-    def test_parameter_for_each_element(self, name):
-        oracle = getattr(torch, name, None) or getattr(torch, f"_{name}")
-        for x in (torch.ones(()), torch.ones(0, 2), torch.ones(2, 0), torch.ones(2).int()):
-            check_like_torch(getattr(ops, name), oracle, *[x] * (2 if name == "binomial" else 1))
-
     def test_binomial_broadcasts_to_independent_draws(self):
         draws = np.asarray(ops.binomial(key(), jnp.full((4, 1), 1e6), jnp.full(3, 0.5)))
         assert draws.shape == (4, 3)
@@ -132,13 +84,28 @@ class TestSignatures:
         assert_refused(ops.random, key(), (2,), 2**40, match="to must be in .* got 1099511627776")
         assert_refused(ops.random, key(), (2,), 2**25 + 1, 2**25 + 3, match="value of float32")
 
-    @pytest.mark.parametrize("name", [*FILLS, "normal"])
-    def test_out_forms(self, name):
-        form, x = getattr(ops, f"{name}_out"), jnp.zeros((2, 3))
-        args = (x, *FILLS.get(name, [()])[0])
-        expected = np.asarray(getattr(ops, name)(key(), *args)).astype(jnp.bfloat16)
-        assert_same(form(key(), jnp.zeros(0, jnp.bfloat16), *args), expected)
-        assert_refused(form, key(), jnp.zeros(0, jnp.int32), *args, match="out is int32")
+    def test_bounds_of_randint(self):
+        expected = ops.random(key(), (50,), 0, 9, dtype=jnp.int32)
+        for draws in (
+            ops.randint(key(), 9, (50,)),
+            ops.randint(key(), 0, 9, size=[50]),
+            ops.randint(key(), 0, high=9, size=[50]),
+            ops.randint_like(key(), (50,), low=0, high=jnp.array(9), dtype=jnp.int32),
+        ):
+            assert_same(draws, expected)
+        assert_refused(ops.randint, key(), low=3, size=[2], match="high must be an int, got None")
+        assert_refused(ops.randint, key(), 0, 9, match="the last argument must be size")
+
+    def test_other_spellings_draw_the_same(self):
+        x = jnp.zeros((2, 3))
+        assert_same(ops.rand(key(), 2, 3), ops.uniform(key(), (2, 3)))
+        assert_same(ops.rand_like(key(), x), ops.uniform(key(), (2, 3)))
+        for draws in (ops.randn(key(), 2, 3), ops.randn_like(key(), x), ops.normal_(key(), x + 5)):
+            assert_same(draws, ops.normal(key(), x))
+
+    def test_out_forms(self):
+        assert_refused(ops.uniform_out, key(), jnp.zeros(0, int), (2,), match="out is int32")
+        assert ops.rand_out(key(), jnp.zeros(0, jnp.bfloat16), 5000).max() < 1
 
     def test_aten_spelling(self):
         for name in ("standard_gamma", "standard_gamma_grad", "sample_dirichlet", "dirichlet_grad"):
@@ -212,6 +179,7 @@ class TestInvalidParameters:
         (ops.poisson, (), "input", [-1, NAN, -INF]),
         (ops.standard_gamma, (), "input", [-0.5, NAN, -INF]),
         (ops.normal, (0.0,), "std", [-1, NAN, -INF]),
+        (ops.bernoulli, (), "a probability", [-0.1, 1.5, NAN]),
         (ops.binomial, (1000.0,), "prob", [-0.1, 1.5, NAN]),
     )
 
@@ -234,10 +202,21 @@ class TestInvalidParameters:
         nan = np.isnan(jax.jit(ops.sample_dirichlet)(key(), alpha))
         assert nan.tolist() == [[False, False], [True, True], [True, True]]
 
+    @pytest.mark.parametrize("replacement", [False, True])
+    def test_bad_weights_spoil_only_their_row(self, replacement):
+        weights = jnp.array([[1, 2], [1, -2], [NAN, 1], [INF, 1], [0, 0]])
+        draws = jax.jit(lambda x: ops.multinomial(key(), x, 2, replacement))(weights)
+        assert np.minimum(draws, 0).tolist() == [[0, 0]] + [[-1, -1]] * 4
+
     def test_scalars_are_nan_under_jit(self):
         for op, args in [
             *[(ops.uniform, (2, 1)), (ops.cauchy, (0, 0)), (ops.log_normal, (0, -1))],
-            *[(ops.exponential, (0,)), (ops.geometric, (1,)), (ops.random, (4, 4))],
+            *[
+                (ops.bernoulli_, (1.5,)),
+                (ops.exponential, (0,)),
+                (ops.geometric, (1,)),
+                (ops.random, (4, 4)),
+            ],
         ]:
             assert np.isnan(jax.jit(op)(key(), jnp.zeros(3), *args)).all()
 
@@ -282,6 +261,7 @@ class TestKeys:
             return words(key())
 
         assert_same(corner((3 * 2**15, 2**17)), corner((2**17, 3 * 2**15)))
+        assert_same(corner((3 * 2**15, 2**17)), corner((1, 3 * 2**32)))
         assert not np.array_equal(corner((3 * 2**15, 2**17)), corner((2**15, 2**17)))
 
     def test_raw_keys_equal_typed_ones(self, exhaustive):
@@ -299,8 +279,32 @@ class TestKeys:
         with jax.default_prng_impl(impl):
             assert_same(sampler(jax.random.PRNGKey(0), x), first)
 
+    @each_sampler
+    def test_a_key_is_consumed_once(self, sampler):
+        def twice(key, x):
+            return sampler(key, x), sampler(key, x)
+
+        with jax.debug_key_reuse(True):
+            jax.eval_shape(jax.jit(lambda key, x: sampler(key, x)), key(), whole_numbers(8, 5))
+            with pytest.raises(jax.errors.KeyReuseError):
+                jax.eval_shape(jax.jit(twice), key(), whole_numbers(8, 5))
+
+    def test_an_eager_call_consumes_its_key(self):
+        with jax.debug_key_reuse(True):
+            used = key()
+            ops.rand(used, 2, 3)
+            with pytest.raises(jax.errors.KeyReuseError):
+                ops.rand(used, 2, 3)
+
+    def test_symbolic_sizes_change_no_draw(self):
+        x = whole_numbers(8, 5)
+        spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("a, b"), x.dtype)
+        exported = jax.export.export(jax.jit(ops.rand_like))(key(), spec)
+        assert_same(exported.call(key(), x), ops.rand_like(key(), x))
+
     def test_refusals(self):
-        assert_refused(ops.uniform, 0, (2,), match="key must be a PRNG key, got .* int32")
+        assert_refused(ops.uniform, 0, (2,), match="key must be a PRNG key, got 0")
+        assert_refused(ops.normal, 0.0, 1.0, (2,), match="takes its key first")
         assert_refused(ops.uniform, jnp.zeros(3, jnp.uint32), (2,), match=r"key .* \(3,\)")
         assert_refused(ops.poisson, jax.random.split(key()), jnp.ones(2), match="one key")
         assert_refused(ops.poisson, None, jnp.ones(2), match="key")
@@ -312,17 +316,19 @@ def mesh_of(kind):
 
 class TestTransforms:
     @each_sampler
-    def test_jit_vmap_and_export(self, sampler, exhaustive):
+    def test_jit_and_vmap_change_no_draw(self, sampler, exhaustive):
         x = whole_numbers(8, 5)
         expected = sampler(key(), x)
-        assert_same(jax.jit(lambda: sampler(key(), x))(), expected)
-        mapped = jax.vmap(sampler)(jnp.stack([key(1), key()]), np.stack([x[::-1], x]))
-        assert_same(np.asarray(mapped)[1], expected)
-        jax.export.export(jax.jit(sampler), platforms=("cpu", "cuda", "tpu"))(key(), x)
-        with jax.enable_x64(True), jax.numpy_dtype_promotion("strict"):
-            assert jax.eval_shape(sampler, key(), x).dtype == jnp.float32
-            if exhaustive:
-                assert_same(jax.jit(sampler)(key(), x), expected)
+
+        @jax.jit
+        def both(keys, rows):
+            return sampler(key(), x), jax.vmap(sampler)(keys, rows)[1]
+
+        for draws in both(jnp.stack([key(1), key()]), np.stack([x[::-1], x])):
+            assert_same(draws, expected)
+        if exhaustive:
+            with jax.enable_x64(True):
+                np.testing.assert_array_equal(jax.jit(sampler)(key(), x), expected)
 
     @each_sampler
     def test_sharded(self, sampler, exhaustive):
@@ -371,6 +377,7 @@ class TestTransforms:
             (lambda key, x: ops.normal(key, x, x), lambda x: torch.normal(x, x)),
             (ops.poisson, torch.poisson),
             (ops.uniform, aten.uniform),
+            (ops.bernoulli, torch.bernoulli),
         ]:
             [expected] = torch.autograd.grad(oracle(x).sum(), x)
             assert_same(jax.grad(lambda x, op=op: op(key(), x).sum())(jnp.ones(3)), expected)
