@@ -1,6 +1,9 @@
 """``torch.nn.functional``, with a key first where a function is random."""
 
 from jaxnative.nn._activations import elu as elu
+from jaxnative.nn._dropout import alpha_dropout as alpha_dropout
+from jaxnative.nn._dropout import dropout as dropout
+from jaxnative.nn._dropout import feature_alpha_dropout as feature_alpha_dropout
 from jaxnative.nn._embedding import embedding as embedding
 from jaxnative.nn._embedding import embedding_bag as embedding_bag
 from jaxnative.nn._losses import (
@@ -47,6 +50,9 @@ from jaxnative.ops import conv_transpose3d as conv_transpose3d
 from jaxnative.ops import cosine_similarity as cosine_similarity
 from jaxnative.ops import cross_entropy as cross_entropy
 from jaxnative.ops import ctc_loss as ctc_loss
+from jaxnative.ops import dropout1d as dropout1d
+from jaxnative.ops import dropout2d as dropout2d
+from jaxnative.ops import dropout3d as dropout3d
 from jaxnative.ops import elu_ as elu_
 from jaxnative.ops import fold as fold
 from jaxnative.ops import fractional_max_pool2d_with_indices as fractional_max_pool2d_with_indices
@@ -56,6 +62,7 @@ from jaxnative.ops import gelu as gelu
 from jaxnative.ops import glu as glu
 from jaxnative.ops import group_norm as group_norm
 from jaxnative.ops import grouped_mm as grouped_mm
+from jaxnative.ops import gumbel_softmax as gumbel_softmax
 from jaxnative.ops import hardshrink as hardshrink
 from jaxnative.ops import hardsigmoid as hardsigmoid
 from jaxnative.ops import hardswish as hardswish
