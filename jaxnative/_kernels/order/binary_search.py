@@ -1,5 +1,7 @@
 """Binary search that probes the elements PyTorch probes, and so agrees with it around NaN."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,9 @@ from jaxnative._kernels.order.sorting import (
     sort_keys,
     take,
 )
+
+# Up to this many members, one pass that compares with each is quicker than a search.
+_MOST_COMPARED = 32
 
 
 def insertion_points(sequence: Array, values: Array, right: bool, sorter: Array | None) -> Array:
@@ -52,7 +57,11 @@ def insertion_points(sequence: Array, values: Array, right: bool, sorter: Array 
 
 def is_among(values: Array, members: Array) -> Array:
     """Whether each of ``values`` equals one of ``members``, a vector that is not empty."""
-    keys, table = sort_keys(values), sort_integers(sort_keys(members))
+    keys, table = sort_keys(values), sort_keys(members)
+    if members.size in range(_MOST_COMPARED + 1):
+        matches = (keys == key for key in jnp.unstack(table))
+        return functools.reduce(jnp.logical_or, matches) & ~jnp.isnan(values)
+    table = sort_integers(table)
     points = jnp.minimum(insertion_points(table, keys, False, None), table.size - 1)
     return (_look_up(table, points) == keys) & ~jnp.isnan(values)
 
