@@ -58,7 +58,9 @@ CASES = [
     _backward("softmax_backward_data", _SHARES),
     _backward("log_softmax_backward_data", _LOG_SHARES),
     case("cumsum", VECTOR, 0, stock=jnp.cumsum),
-    case("cumprod", uniform(0.99, 1.01, 1000, 1000), 1, stock=functools.partial(jnp.cumprod, axis=1)),
+    case(
+        "cumprod", uniform(0.99, 1.01, 1000, 1000), 1, stock=functools.partial(jnp.cumprod, axis=1)
+    ),
     case("cummax", X, 1),
     case("cummin", X, 0),
     case("diff", X, stock=jnp.diff),

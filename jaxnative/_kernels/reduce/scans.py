@@ -2,7 +2,9 @@
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -40,22 +42,38 @@ def last_extreme_so_far(x: Array, axis: int, largest: bool) -> Array:
     return running_max(jnp.where(keys == running_max(keys, axis), positions, 0), axis)
 
 
-def _log_add(a: Array, b: Array) -> Array:
+class _LogSum(NamedTuple):
+    """``peak + log1p(excess)``. Kept apart, a large peak does not round the gradient's weights."""
+
+    peak: Array
+    excess: Array
+
+    def total(self) -> Array:
+        return self.peak + jnp.log1p(self.excess)
+
+
+def _term(x: Array) -> _LogSum:
+    return _LogSum(x, jnp.zeros_like(x))
+
+
+def _log_add(a: _LogSum, b: _LogSum) -> _LogSum:
     """Unlike JAX's, it has a finite gradient at two ``-inf``, and leaves the phase unwrapped."""
-    rises = a.real < b.real
-    high, low = jnp.where(rises, b, a), jnp.where(rises, a, b)
-    gap = jnp.where(jnp.isinf(high) & (low == high), 0, low - high)
-    return high + jnp.log1p(jnp.exp(gap))
+    pick = functools.partial(jnp.where, a.peak.real < b.peak.real)
+    high, low = jax.tree.map(pick, (b, a), (a, b))
+    gap = jnp.where(jnp.isinf(high.peak) & (low.peak == high.peak), 0, low.peak - high.peak)
+    return _LogSum(high.peak, high.excess + (1 + low.excess) * jnp.exp(gap))
 
 
 def running_logsumexp(x: Array, axis: int) -> Array:
+    def step(total: Array, x: Array) -> tuple[Array, Array]:
+        total = _log_add(_term(total), _term(x)).total()
+        return total, total
+
     if jnp.iscomplexobj(x):
         # The multiple of 2 pi in each phase depends on the order, so take PyTorch's.
         start = jnp.full_like(jnp.sum(x, axis), -jnp.inf)
-        steps = jnp.moveaxis(x, axis, 0)
-        _, totals = lax.scan(lambda total, step: (_log_add(total, step),) * 2, start, steps)
-        return jnp.moveaxis(totals, 0, axis)
+        return jnp.moveaxis(lax.scan(step, start, jnp.moveaxis(x, axis, 0))[1], 0, axis)
     if not may_cut(x, axis):
         return lax.cumlogsumexp(x, axis)
-    result: Array = lax.associative_scan(_log_add, x, axis=axis)
-    return result
+    sums: _LogSum = lax.associative_scan(_log_add, _term(x), axis=axis)
+    return sums.total()

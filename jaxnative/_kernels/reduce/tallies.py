@@ -1,5 +1,6 @@
 """Adds values up by bin."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -23,5 +24,10 @@ def tally(bins: Array, weights: Array | None, count: int) -> Array:
         if tables > 1:
             bins += (lax.iota(bins.dtype, len(bins)) >> shift) * (count + 1)
     cells = jnp.zeros(tables * (count + 1), addends.dtype).at[bins]
-    totals = cells.add(addends, mode="promise_in_bounds", wrap_negative_indices=False)
+    totals = cells.add(
+        addends,
+        mode="promise_in_bounds",
+        wrap_negative_indices=False,
+        out_sharding=jax.P() if any(jax.typeof(bins).sharding.spec) else None,
+    )
     return jnp.sum(totals.reshape(tables, count + 1), 0, totals.dtype)[:count]

@@ -41,7 +41,9 @@ TestScans = suite(
     Row("cumprod", totals, dtypes=FLOAT),
     Row("cummax", extremes, dtypes=FLOAT),
     Row("cummin", extremes, dtypes=FLOAT),
-    Row("logcumsumexp", logarithms, dtypes=FLOAT),
+    # Both libraries round each complex total. OpInfo's are near 1e4, where floats are 1e-3 apart,
+    # and the gradient takes the exponential of their differences.
+    Row("logcumsumexp", logarithms, dtypes=FLOAT, tolerance={torch.complex64: (1.3e-6, 2e-3)}),
 )
 
 
@@ -62,5 +64,5 @@ def test_a_long_sum_does_not_drift():
 
 
 def test_masked_elements_leave_the_gradient_finite():
-    gradient = jax.grad(lambda x: ops.logcumsumexp(x, 0)[-1])(jnp.array([-INF, -INF, 1, 1]))
+    gradient = jax.grad(lambda x: ops.logcumsumexp(x, 0)[-1])(jnp.array([-INF, -INF, 1e9, 1e9]))
     assert gradient.tolist() == [0, 0, 0.5, 0.5]

@@ -39,3 +39,10 @@ def test_rows_and_their_gradient_stay_sharded(batch):
 def test_a_reduction_may_cross_the_shards(batch):
     results = jax.eval_shape(lambda x: [getattr(ops, name)(x) for name in OVER_ALL], batch)
     assert {result.shape for result in results} == {()}
+
+
+@pytest.mark.usefixtures("batch")
+def test_counts_add_up_across_the_shards():
+    labels = jax.device_put(jnp.arange(8 * jax.device_count()) % 2, ROWS)
+    for counts in (ops.bincount(labels), ops.bincount(labels, labels >= 0), ops.histc(labels, 2)):
+        assert counts.tolist() == [len(labels) / 2] * 2
