@@ -29,9 +29,11 @@ def imports_of(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
     above = [f"jaxnative.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]]
-    barred = (*above, "jax._src", "optax", "scipy", *["torch"] * (layer != "interop"))
+    barred = (*above, "jax._src", "flax", "optax", "scipy", *["torch"] * (layer != "interop"))
     for path in (ROOT / "jaxnative" / layer).rglob("*.py"):
-        assert not [name for name in imports_of(path) if name.startswith(barred)], path
+        # as_optax() imports this when it is called, if it can.
+        names = set(imports_of(path)) - {"optax.GradientTransformationExtraArgs"}
+        assert not [name for name in names if name.startswith(barred)], path
 
 
 def run_time_imports(node):
@@ -72,7 +74,7 @@ import sys, jax
 settings = dict(jax.config.values)
 import jaxnative
 assert dict(jax.config.values) == settings
-assert not {"torch", "optax"} & sys.modules.keys()
+assert not {"torch", "optax", "flax"} & sys.modules.keys()
 jax.config.update("jax_num_cpu_devices", 3)  # Refused once a backend has started.
 """
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
@@ -14,10 +15,11 @@ from examples.gpt.corpus import Corpus, InputError, language_reference, read_tex
 from examples.gpt.training import Run, Trainer
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m examples.gpt", description=__doc__)
     add = parser.add_argument
     add("--text", type=Path, metavar="FILE", help="default: Python's language reference")
+    add("--encoding", help="of the text, such as cp1252; default: a guess")
     add("--steps", type=int, default=1000, help="default: %(default)s")
     add("--seed", type=int, default=0, help="default: %(default)s")
     add(
@@ -33,7 +35,7 @@ def parse_options() -> argparse.Namespace:
     add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
     add("--processes", type=int, metavar="N")
     add("--process-id", type=int, metavar="I")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if options.steps < 1 or options.seed < 0:
         parser.error("--steps must be at least 1, and --seed at least 0")
     cluster = (options.coordinator, options.processes, options.process_id)
@@ -82,9 +84,10 @@ def train(trainer: Trainer, checkpoint: Path | None) -> Run:
     return run
 
 
-def main() -> None:
-    options = parse_options()
-    corpus = Corpus.of(read_text(options.text) if options.text else language_reference())
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = parse_options(arguments)
+    text = read_text(options.text, options.encoding) if options.text else language_reference()
+    corpus = Corpus.of(text)
     if options.coordinator:
         jax.distributed.initialize(options.coordinator, options.processes, options.process_id)
     devices = jax.devices() if options.shard or options.coordinator else jax.devices()[:1]

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import re
+import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -26,15 +27,25 @@ def language_reference() -> str:
     return "\n\n".join(dict.fromkeys(paragraphs))
 
 
-def read_text(path: Path) -> str:
-    """The contents of a text file in any common encoding, with Unix line ends."""
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The contents of a text file, with Unix line ends. By default its encoding is guessed."""
     try:
-        decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+        data = path.read_bytes()
+        guess = None if encoding else charset_normalizer.from_bytes(data).best()
+        used = encoding or (guess.encoding if guess else "utf-8")
+        text = data.decode(used)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if decoded is None:
-        raise InputError(f"{path} is not a text file")
-    text = str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    except LookupError:
+        raise InputError(f"{encoding!r} is not the name of a text encoding") from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is not text in {used}: {error.reason} at byte {error.start:,} of "
+            f"{len(data):,}. If it is whole, name its encoding with --encoding"
+        ) from None
+    if guess and not used.startswith(("utf", "ascii")):
+        print(f"Reading {path} as {used}. If that is wrong, pass --encoding.", file=sys.stderr)
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise InputError(f"{path} is empty")
     if len(text) < SHORTEST_TEXT:
@@ -64,10 +75,12 @@ class Corpus:
     def bigram_loss(self) -> float:
         """The held-out loss, in nats, of a model that sees just the previous character."""
         size = len(self.alphabet)
-        counts = np.full((size, size), 1 / size)
-        np.add.at(counts, (self.train[:-1], self.train[1:]), 1)
-        likelihoods = counts / counts.sum(axis=1, keepdims=True)
-        return float(-np.log(likelihoods[self.held_out[:-1], self.held_out[1:]]).mean())
+        seen = np.sort(self.train[:-1].astype(np.int64) * size + self.train[1:])
+        firsts = self.held_out[:-1].astype(np.int64)
+        pairs = firsts * size + self.held_out[1:]
+        counts = np.searchsorted(seen, pairs, "right") - np.searchsorted(seen, pairs)
+        totals = np.bincount(self.train[:-1], minlength=size)[firsts]
+        return float(-np.log((counts + 1 / size) / (totals + 1)).mean())
 
 
 def windows(tokens: Tokens, count: int, length: int, seed: tuple[int, ...]) -> Tokens:

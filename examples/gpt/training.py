@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,8 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from examples.gpt import model
 from examples.gpt.corpus import Corpus, Tokens, windows
 from jaxnative import optim
+
+T = TypeVar("T")
 
 BATCH, HELD_OUT_BATCH = 16, 128
 PEAK_LR = 6e-3
@@ -35,6 +37,11 @@ def learning_rate(count: Array, steps: int) -> Array:
     return PEAK_LR * jnp.minimum(20 * (count + 1) / steps, 1 - count / steps)
 
 
+def _ready(result: T) -> T:
+    """Raises if computing ``result`` failed, as for want of memory. A plain read would hang."""
+    return cast(T, jax.block_until_ready(result))
+
+
 class Trainer:
     """Trains on ``devices``, which share the batch, the parameters and the optimizer's state."""
 
@@ -52,7 +59,12 @@ class Trainer:
         params = jax.tree.map(self._split, shapes.params)
         whole = jax.tree.map(lambda _: self._whole, shapes)
         state = whole.state._replace(exp_avg=params, exp_avg_sq=params)
-        self._shardings = whole._replace(params=params, state=state)
+        shardings = whole._replace(params=params, state=state)
+        self._compiled_start = jax.jit(self._start, out_shardings=shardings)
+        self._compiled_step, self._compiled_evaluate = (
+            jax.jit(function, donate_argnums=0, out_shardings=shardings)
+            for function in (self._step, self._evaluate)
+        )
 
     def _split(self, array: Any) -> NamedSharding:
         """Splits the first axis that the devices divide evenly."""
@@ -72,10 +84,12 @@ class Trainer:
         return Run(params, self.optimizer.init(params), optim.GradScaler(), unmeasured, unmeasured)
 
     def _step(self, run: Run, batch: Array) -> Run:
-        scaled_loss, grads = jax.value_and_grad(
-            lambda params: run.scaler.scale(model.loss(params, batch))
-        )(run.params)
-        losses = run.train_losses.at[run.state.count].set(scaled_loss / run.scaler.get_scale())
+        def scaled_loss(params: model.Params) -> tuple[Array, Array]:
+            loss = model.loss(params, batch)
+            return run.scaler.scale(loss), loss  # Late in a long run, the scaled loss overflows.
+
+        grads, loss = jax.grad(scaled_loss, has_aux=True)(run.params)
+        losses = run.train_losses.at[run.state.count].set(loss)
         params, state, scaler, _ = run.scaler.step(
             self.optimizer, run.params, grads, run.state, max_grad_norm=1.0
         )
@@ -87,20 +101,16 @@ class Trainer:
 
     def start(self) -> Run:
         """A run that has taken no step."""
-        run: Run = jax.jit(self._start, out_shardings=self._shardings)()
-        return run
+        run: Run = self._compiled_start()
+        return _ready(run)
 
     def train(self, run: Run) -> Iterator[Run]:
         """Takes the remaining steps. Each run that it yields is donated to the next step."""
-        step, evaluate = (
-            jax.jit(function, donate_argnums=0, out_shardings=self._shardings)
-            for function in (self._step, self._evaluate)
-        )
         held_out = self._batch(self.corpus.held_out, HELD_OUT_BATCH, 0)
         for index in range(int(run.state.count), self.steps):
-            run = step(run, self._batch(self.corpus.train, BATCH, index))
+            run = self._compiled_step(run, self._batch(self.corpus.train, BATCH, index))
             if self.reports_at(index + 1):
-                run = evaluate(run, held_out)
+                run = _ready(self._compiled_evaluate(run, held_out))
             yield run
 
     def reports_at(self, count: int) -> bool:
@@ -109,6 +119,8 @@ class Trainer:
     def sample(self, run: Run, length: int) -> str:
         """The model's continuation of a piece of held-out text."""
         generate = jax.jit(model.generate, static_argnames="length", out_shardings=self._whole)
+        # Gathered once, since otherwise the devices would confer many times for each character.
+        params = jax.jit(lambda params: params, out_shardings=self._whole)(run.params)
         prompt = self.corpus.held_out[: model.CONTEXT]
         key = jax.random.key(self.seed)
-        return self.corpus.decode(np.asarray(generate(run.params, key, prompt, length)))
+        return self.corpus.decode(np.asarray(_ready(generate(params, key, prompt, length))))

@@ -13,14 +13,17 @@ Transpose: TypeAlias = (
     Collection[str] | Mapping[str, Sequence[int]] | Callable[[str, Array], bool | Sequence[int]]
 )
 
-# What DistributedDataParallel and torch.compile add to a parameter's name.
-_WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+# What torch.compile, activation checkpointing and FSDP put anywhere in a parameter's name.
+_INFIX = r"(?:_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module)\."
+# DDP's "module" is a common name for a submodule too, so it counts only in front.
+_WRAPPERS = re.compile(rf"^(?:module\.|{_INFIX})+|(?<=\.){_INFIX}")
 
 
 class Link(NamedTuple):
     """One entry of a group's ``params``, and the leaf that it is."""
 
-    number: int
+    number: int | str
+    """Its key in the state, which ``torch.distributed.checkpoint`` makes its name."""
     torch_name: str
     name: str
     axes: tuple[int, ...]
@@ -69,19 +72,36 @@ def link_groups(
 def _torch_names(
     records: Sequence[Mapping[str, Any]], names: Iterable[str] | None, count: int
 ) -> list[str]:
+    own = _recorded_names(records)
     if names is None:
-        if not all("param_names" in record for record in records):
+        if own is None:
             raise ValueError(
                 "the checkpoint has no param_names; pass names=, listing its "
                 f"{count} parameters group by group, in the order that the optimizer was given them"
             )
-        names = (name for record in records for name in record["param_names"])
+        return own
     listed = list(names)
     if len(listed) != count:
         raise ValueError(
             f"names has {len(listed)} items, but the checkpoint has {count} parameters"
         )
+    known = set(map(_unwrapped, own or ()))
+    for index, (given, recorded) in enumerate(zip(listed, own or (), strict=False)):
+        if _unwrapped(given) in known and _unwrapped(given) != _unwrapped(recorded):
+            raise ValueError(
+                f"names[{index}] is {given!r}, but the checkpoint names that parameter "
+                f"{recorded!r}; leave out names="
+            )
     return listed
+
+
+def _recorded_names(records: Sequence[Mapping[str, Any]]) -> list[str] | None:
+    keys = [key for record in records for key in record["params"]]
+    if all(isinstance(key, str) for key in keys):
+        return keys
+    if all("param_names" in record for record in records if record["params"]):
+        return [name for record in records for name in record.get("param_names", ())]
+    return None
 
 
 def _unwrapped(name: str) -> str:
@@ -89,8 +109,8 @@ def _unwrapped(name: str) -> str:
 
 
 def _leaf_names(
-    numbers: list[int], torch_names: list[str], leaves: Collection[str], rename: Rename | None
-) -> dict[int, str]:
+    numbers: list[int | str], torch_names: list[str], leaves: Collection[str], rename: Rename | None
+) -> dict[int | str, str]:
     """The leaf for each number. A tied weight has one number, under one name or several."""
     unwrapped: dict[str, list[str]] = {}
     for leaf in leaves:
@@ -103,8 +123,8 @@ def _leaf_names(
         candidates = unwrapped.get(_unwrapped(wanted), [])
         return candidates[0] if len(candidates) == 1 else None
 
-    found: dict[int, str] = {}
-    owners: dict[str, int] = {}
+    found: dict[int | str, str] = {}
+    owners: dict[str, int | str] = {}
     for number, torch_name in zip(numbers, torch_names, strict=True):
         if (name := find(torch_name)) is None:
             continue

@@ -1,7 +1,8 @@
 """Converts the state of ``torch.optim.Adam`` and ``AdamW``."""
 
-import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import copy
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,10 +12,13 @@ from jax import Array
 
 from jaxnative._core.dtypes import kind_of
 from jaxnative._core.errors import entry_point
-from jaxnative._core.types import Scalar, Tree
+from jaxnative._core.types import Tree
+from jaxnative._xla.host import to_host
 from jaxnative.interop._matching import Link, Rename, TorchGroup, Transpose, link_groups
+from jaxnative.interop._schedules import Schedule, discrepancy, read_rate
 from jaxnative.interop._tensors import from_torch, to_torch
-from jaxnative.optim._adam import Adam, AdamW, resolve_groups
+from jaxnative.ops._fused.adam_update import real_number
+from jaxnative.optim._adam import Adam, AdamW, resolve_groups, zero_state
 from jaxnative.optim._groups import ParamGroup
 from jaxnative.optim._state import AdamState, Parameters
 
@@ -26,15 +30,6 @@ _ADAM_KEYS = ("lr", "betas", "eps", "weight_decay", "amsgrad", "params")
 _KERNEL_CHOICES = {"foreach": None, "capturable": False, "differentiable": False, "fused": None}
 
 
-@dataclasses.dataclass(frozen=True)
-class _ScaledSchedule:
-    initial_lr: float
-    factor: Callable[[Array], Scalar]
-
-    def __call__(self, count: Array) -> Scalar:
-        return self.initial_lr * self.factor(count)
-
-
 @entry_point
 def optimizer_from_torch(
     state_dict: Record,
@@ -44,15 +39,16 @@ def optimizer_from_torch(
     rename: Rename | None = None,
     transpose: Transpose | None = None,
     decoupled_weight_decay: bool | None = None,
-    schedule: Callable[[Array], Scalar] | None = None,
+    schedule: Schedule | None = None,
     count: int | None = None,
 ) -> tuple[Adam, AdamState]:
     """The optimizer and state that continue a PyTorch Adam or AdamW run on ``params``.
 
-    Parameters are matched by dotted name, whatever ``module.`` or ``_orig_mod.`` prefix they have.
+    Parameters are matched by dotted name, less what PyTorch's wrappers add, such as ``module.``.
+    Warns if the learning rate will not go on as the checkpoint's was going.
 
     Args:
-        names: The checkpoint's parameter names in its own order, if it has no ``param_names``.
+        names: The checkpoint's parameter names in its own order, if it does not name them.
         rename: From a name in PyTorch to the leaf's, as a mapping or a function.
         transpose: The leaves that are stored transposed here: their names, a mapping from name
             to the axes for ``jnp.transpose``, or a function of ``(name, leaf)`` that returns
@@ -61,6 +57,13 @@ def optimizer_from_torch(
         schedule: As for ``LambdaLR``, the factor on each group's initial rate at a given count.
             Without it, each group keeps the rate that it has now.
         count: How many steps the schedule has taken: the scheduler's ``last_epoch``.
+
+    >>> import torch
+    >>> model = torch.nn.Linear(4, 2)
+    >>> saved = torch.optim.AdamW(model.named_parameters(), lr=0.5).state_dict()
+    >>> opt, state = interop.optimizer_from_torch(saved, interop.from_torch(model.state_dict()))
+    >>> opt.lr, state.exp_avg["weight"].shape
+    (0.5, (2, 4))
     """
     records = _adam_records(state_dict)
     if schedule is not None and count is None:
@@ -81,10 +84,14 @@ def optimizer_from_torch(
     settings = [_read_settings(record, decoupled_weight_decay, schedule) for record in records]
     optimizer = _build_optimizer(groups, settings, jnp.float32 if wider else None)
 
-    blank = optimizer.init(params)
+    blank = zero_state(model, *resolve_groups(optimizer, model))
     steps = [entry.get("step", 0) for entry in entries]
     moments = (_fill(model, key, getattr(blank, key), entries) for key in _MOMENTS)
     count = max(steps) if count is None else count
+    for index, record in enumerate(records):
+        if record["params"] and (message := discrepancy(record, schedule, count)):
+            warnings.warn(f"optimizer_from_torch: in group {index}, {message}", stacklevel=3)
+            break
     return optimizer, AdamState(jnp.int32(count), jnp.array(steps, jnp.int32), *moments)
 
 
@@ -114,7 +121,8 @@ def _adam_records(state_dict: Record) -> Sequence[Record]:
 
 def _read_entry(state: Mapping[Any, Record], link: Link, leaf: Array) -> dict[str, Any]:
     """A parameter's step count and moments. Empty if it has never had a gradient."""
-    entry = state.get(link.number)
+    # torch.distributed.checkpoint's files turn the keys of a plain state_dict into strings.
+    entry = state.get(link.number, state.get(str(link.number)))
     if not entry:
         return {}
     if not {"step", *_MOMENTS[:2]} <= entry.keys() <= {"step", *_MOMENTS}:
@@ -135,7 +143,7 @@ def _read_entry(state: Mapping[Any, Record], link: Link, leaf: Array) -> dict[st
 
 
 def _read_settings(
-    record: Record, decoupled: bool | None, schedule: Callable[[Array], Scalar] | None
+    record: Record, decoupled: bool | None, schedule: Schedule | None
 ) -> dict[str, Any]:
     weight_decay = float(record["weight_decay"])
     recorded = record.get("decoupled_weight_decay", decoupled)
@@ -146,9 +154,8 @@ def _read_settings(
         )
     if decoupled not in (None, recorded):
         raise ValueError(f"decoupled_weight_decay is {decoupled}, but {recorded} in the checkpoint")
-    lr = float(record["lr"])
     return {
-        "lr": _ScaledSchedule(float(record.get("initial_lr", lr)), schedule) if schedule else lr,
+        "lr": read_rate(record, schedule),
         "betas": tuple(map(float, record["betas"])),
         "eps": float(record["eps"]),
         "weight_decay": weight_decay,
@@ -207,6 +214,11 @@ def optimizer_to_torch(
     Args:
         like: The ``state_dict()`` of the optimizer that will load the result.
         names, rename, transpose: How ``like`` is matched, as in ``optimizer_from_torch``.
+
+    >>> opt = optim.AdamW()
+    >>> saved = interop.optimizer_to_torch(opt, opt.init({"w": jnp.ones(2), "b": jnp.ones(1)}))
+    >>> saved["param_groups"][0]["param_names"]
+    ['b', 'w']
     """
     import torch
 
@@ -225,8 +237,8 @@ def optimizer_to_torch(
 
     position = {name: index for index, name in enumerate(leaves)}
     moments = {key: model.match(key, getattr(state, key), allow_none=True) for key in _MOMENTS}
-    steps = np.asarray(state.steps)
-    entries: dict[int, dict[str, Any]] = {}
+    steps = to_host(state.steps)
+    entries: dict[int | str, dict[str, Any]] = {}
     for link in (link for group in groups for link in group.links):
         index = position[link.name]
         if steps[index]:
@@ -234,7 +246,7 @@ def optimizer_to_torch(
                 key: arrays[index] for key, arrays in moments.items() if arrays[index] is not None
             }
             restored = {
-                key: np.transpose(np.asarray(x), np.argsort(link.axes)) for key, x in own.items()
+                key: np.transpose(to_host(x), np.argsort(link.axes)) for key, x in own.items()
             }
             entries[link.number] = {"step": torch.tensor(float(steps[index])), **to_torch(restored)}
 
@@ -262,7 +274,7 @@ def _own_records(names: list[str], membership: tuple[int, ...]) -> list[Record]:
 def _write_settings(settings: dict[str, Any], count: Array) -> dict[str, Any]:
     lr = settings["lr"]
     return {
-        "lr": float(lr(count) if callable(lr) else lr),
+        "lr": real_number("lr", lr(count) if callable(lr) else lr),
         "betas": tuple(map(float, settings["betas"])),
         **{key: float(settings[key]) for key in ("eps", "weight_decay")},
         **{key: settings[key] for key in ("amsgrad", "maximize", "decoupled_weight_decay")},
@@ -277,8 +289,4 @@ def _write_record(group: TorchGroup, settings: dict[str, dict[str, Any]]) -> dic
             raise ValueError(
                 f"{first!r} and {name!r} share a PyTorch group, but differ in {differing}"
             )
-    numbering = {
-        "params": [link.number for link in group.links],
-        "param_names": [link.torch_name for link in group.links],
-    }
-    return {**_KERNEL_CHOICES, **group.record, **shared, **numbering}
+    return {**_KERNEL_CHOICES, **copy.deepcopy(group.record), **shared}

@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from jaxnative._core.errors import entry_point
+from jaxnative._xla.host import to_host
 from jaxnative.optim._scaler import GradScaler, with_arrays
 
 _SETTINGS = ("growth_factor", "backoff_factor", "growth_interval")
@@ -13,7 +14,14 @@ _SETTINGS = ("growth_factor", "backoff_factor", "growth_interval")
 
 @entry_point
 def scaler_from_torch(state_dict: Mapping[str, Any]) -> GradScaler:
-    """The scaler that ``state_dict`` describes. A disabled one has an empty ``state_dict``."""
+    """The scaler that ``state_dict`` describes. A disabled one has an empty ``state_dict``.
+
+    A scale that has fallen below the default ``min_scale``, or to 0, is raised to it.
+
+    >>> import torch
+    >>> interop.scaler_from_torch(torch.amp.GradScaler("cpu", 1024.0).state_dict()).get_scale()
+    1024.0
+    """
     if not isinstance(state_dict, Mapping):
         raise TypeError(f"state_dict must be a dict, got a {type(state_dict).__name__}")
     if not state_dict:
@@ -22,13 +30,21 @@ def scaler_from_torch(state_dict: Mapping[str, Any]) -> GradScaler:
         if key not in state_dict:
             raise ValueError(f"state_dict has no {key!r}, only {list(state_dict)}")
     settings = {key: state_dict[key] for key in _SETTINGS}
-    scaler = GradScaler(init_scale=float(state_dict["scale"]), **settings)
+    scale = float(state_dict["scale"])
+    scaler = GradScaler(
+        init_scale=max(scale, GradScaler.min_scale) if scale >= 0 else scale, **settings
+    )
     return with_arrays(scaler, scaler.loss_scale, jnp.int32(int(state_dict["_growth_tracker"])))
 
 
 def scaler_to_torch(scaler: GradScaler) -> dict[str, Any]:
-    """A ``state_dict`` for ``torch.amp.GradScaler.load_state_dict``."""
+    """A ``state_dict`` for ``torch.amp.GradScaler.load_state_dict``, without ``min_scale``.
+
+    >>> interop.scaler_to_torch(optim.GradScaler())["scale"]
+    65536.0
+    """
     if not scaler.enabled:
         return {}
     settings = {key: getattr(scaler, key) for key in _SETTINGS}
-    return {"scale": scaler.get_scale(), **settings, "_growth_tracker": int(scaler.growth_tracker)}
+    tracker = int(to_host(scaler.growth_tracker))
+    return {"scale": scaler.get_scale(), **settings, "_growth_tracker": tracker}

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import KeyPath, keystr
 
 from jaxnative._core.arguments import narrow
-from jaxnative._core.containers import is_structured
 from jaxnative._core.errors import entry_point
 from jaxnative._core.types import Tree
 from jaxnative._core.value_checks import is_traced
+from jaxnative._xla.host import to_host
 from jaxnative.interop._nested import nested_from_torch, nested_to_torch
 from jaxnative.interop._sparse import sparse_from_torch, sparse_to_torch
+from jaxnative.interop._trees import map_named
 from jaxnative.tensors import NestedTensor
 from jaxnative.tensors._sparse import SparseTensor
 
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 def from_torch(tensors: Tree) -> Tree:
     """Copies each tensor in a pytree to a JAX array or container. Other leaves pass through.
 
+    Dicts keep their order, and any other mapping, such as a tokenizer's output, becomes a dict. A
+    module or a generator is refused. Tied weights become separate arrays, with a warning.
     With x64 off, 64-bit tensors become 32-bit, and one whose values do not fit is refused.
 
     >>> import torch
@@ -36,36 +40,59 @@ def from_torch(tensors: Tree) -> Tree:
     """
     import torch
 
-    def convert(path: KeyPath[Any], leaf: Any) -> Any:
-        if not torch.is_tensor(leaf):
-            return leaf
-        name = f"tensors{keystr(path)}"
+    keyed: list[tuple[str, torch.Tensor]] = []
+
+    def convert(name: str, leaf: torch.Tensor) -> Any:
         if leaf.is_nested:
             return nested_from_torch(name, leaf, _to_array)
         if leaf.layout != torch.strided:
             return sparse_from_torch(name, leaf, _to_array)
+        if "'" in name:  # Only what a string names may be loaded back by that name.
+            keyed.append((name, leaf))
         return _to_array(name, leaf)
 
-    return jax.tree.map_with_path(convert, tensors)
+    arrays = map_named(convert, torch.is_tensor, "tensors", tensors)
+    if ties := _ties(keyed):
+        warnings.warn(
+            f"from_torch: {'; '.join(ties)}. The copies train apart, and loaded back the last "
+            "overwrites the first: keep one name for each tied weight",
+            stacklevel=3,
+        )
+    return arrays
+
+
+def _ties(tensors: list[tuple[str, torch.Tensor]]) -> list[str]:
+    """Names each pair of trainable tensors that are one in memory, transposed or not."""
+    owners: dict[Hashable, str] = {}
+    ties = []
+    for name, tensor in tensors:
+        if tensor.numel() and (tensor.is_floating_point() or tensor.is_complex()):
+            extent = frozenset(zip(tensor.stride(), tensor.shape, strict=True))
+            owner = owners.setdefault((tensor.device, tensor.data_ptr(), extent), name)
+            if owner != name:
+                ties.append(f"{owner} and {name} are tied")
+    return ties
 
 
 @entry_point
 def to_torch(arrays: Tree) -> Tree:
     """Copies each array or container in a pytree to a CPU tensor. Other leaves pass through.
 
+    Dicts keep their order, and any other mapping becomes a dict.
+
     >>> interop.to_torch([jnp.arange(3.0)])
     [tensor([0., 1., 2.])]
     """
 
-    def convert(path: KeyPath[Any], leaf: Any) -> Any:
-        name = f"arrays{keystr(path)}"
+    def convert(name: str, leaf: Any) -> Any:
         if isinstance(leaf, NestedTensor):
             return nested_to_torch(name, leaf, _to_tensor)
         if isinstance(leaf, SparseTensor):
             return sparse_to_torch(name, leaf, _to_tensor)
-        return _to_tensor(name, leaf) if isinstance(leaf, Array | np.ndarray) else leaf
+        return _to_tensor(name, leaf)
 
-    return jax.tree.map_with_path(convert, arrays, is_leaf=is_structured)
+    kinds = np.ndarray, NestedTensor, SparseTensor, Array
+    return map_named(convert, lambda leaf: isinstance(leaf, kinds), "arrays", arrays)
 
 
 def _to_array(name: str, tensor: torch.Tensor) -> Array:
@@ -92,5 +119,5 @@ def _to_tensor(name: str, array: Array | np.ndarray[Any, Any]) -> torch.Tensor:
     if not isinstance(dtype, torch.dtype):
         raise TypeError(f"{name} has dtype {array.dtype}, which PyTorch lacks")
     tensor = torch.empty(array.size, dtype=dtype, device="cpu")
-    tensor.view(torch.uint8).numpy().view(array.dtype).reshape(array.shape)[...] = array
+    tensor.view(torch.uint8).numpy().view(array.dtype).reshape(array.shape)[...] = to_host(array)
     return tensor.reshape(array.shape)

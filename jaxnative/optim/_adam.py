@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +19,7 @@ from jaxnative._core.promotion import one_element
 from jaxnative._core.types import Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.optim.adam import Slots, Variant
+from jaxnative._kernels.optim.scaling import Factors, reciprocal
 from jaxnative.ops._fused.adam_update import check_leaf, prepare, update_leaves
 from jaxnative.optim._groups import (
     HYPERPARAMETERS,
@@ -26,15 +27,16 @@ from jaxnative.optim._groups import (
     ParamGroup,
     check_hyperparameters,
     overrides,
+    warn_of_idle_groups,
 )
-from jaxnative.optim._state import AdamState, Parameters, is_parameter
+from jaxnative.optim._optax import Transformation, as_transformation
+from jaxnative.optim._state import AdamState, Parameters
 
 
-class Transformation(NamedTuple):
-    """The pair of functions that Optax, Flax and Equinox take as an optimizer."""
+class GradFactors(NamedTuple):
+    """Stands for a ``grad_scale`` that one float might not hold. They multiply the gradients."""
 
-    init: Callable[[Tree], AdamState]
-    update: Callable[..., tuple[Tree, AdamState]]
+    factors: Factors
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,21 +82,17 @@ class Adam:
                     raise TypeError(f"groups must hold ParamGroup objects, got {group!r}")
 
     def init(self, params: Tree) -> AdamState:
-        """Zero state for the float and complex arrays in ``params``, sharded as they are."""
+        """Zero state for the float and complex arrays in ``params``, sharded as they are.
+
+        Warns of a group that selects none of them.
+        """
         with named_errors(f"{type(self).__name__}.init"):
             model = Parameters(params)
             if not model.leaves:
                 raise ValueError(f"params must hold a float or complex array, got {params!r}")
             membership, settings = resolve_groups(self, model)
-            own = [settings[group] for group in membership]
-            peaks = model.map(lambda p, s: _zero_moment(p, s) if s["amsgrad"] else None, own)
-            return AdamState(
-                count=jnp.zeros((), jnp.int32),
-                steps=jnp.zeros(len(own), jnp.int32),
-                exp_avg=model.build(model.map(_zero_moment, own)),
-                exp_avg_sq=model.build(model.map(_zero_moment, own)),
-                max_exp_avg_sq=model.build(peaks) if any(s["amsgrad"] for s in own) else None,
-            )
+            warn_of_idle_groups(len(self.groups), membership, model.names())
+            return zero_state(model, membership, settings)
 
     def step(
         self,
@@ -121,10 +119,13 @@ class Adam:
             if lr is not None:
                 check_hyperparameters(lr=lr)
             model = Parameters(params)
-            gradients = model.match_partial("grads", grads)
+            gradients = model.match_gradients(grads)
             membership, settings = resolve_groups(self, model, lr)
             slots = _gather(model, gradients, state, [settings[group] for group in membership])
             rates, variants = zip(*(_prepare(s, state.count) for s in settings), strict=True)
+            factors: Factors = ()
+            if isinstance(grad_scale, GradFactors):
+                factors, grad_scale = grad_scale.factors, None
             slots, count, steps = _step(
                 slots,
                 gradients,
@@ -132,31 +133,32 @@ class Adam:
                 state.steps,
                 rates,
                 grad_scale,
+                factors,
                 found_inf,
+                tuple(model.positions_in(state.exp_avg)),
                 membership,
                 variants,
             )
-            new_params, means, squares, peaks = map(list, zip(*slots, strict=True))
+            new_params, means, squares, peaks = ([leaf[i] for leaf in slots] for i in range(4))
             maxima = None if state.max_exp_avg_sq is None else model.build(peaks)
             state = AdamState(count, steps, model.build(means), model.build(squares), maxima)
             return model.merge(new_params), state
 
     def as_optax(self) -> Transformation:
-        """This optimizer as an ``(init, update)`` pair. Optax is not imported.
+        """This optimizer as an ``(init, update)`` pair, which works without Optax too.
 
-        ``update`` needs ``params``, and takes ``step``'s keywords. Its updates are the change in
-        each parameter, so adding them rounds once more than ``step`` does.
+        ``update`` needs ``params``. It takes ``step``'s keywords, and ignores any others. Its
+        updates are the change in each parameter, so adding them rounds once more than ``step``.
         """
 
-        def update(
-            updates: Tree, state: AdamState, params: Tree = None, **options: Any
-        ) -> tuple[Tree, AdamState]:
-            if params is None:
-                raise ValueError(f"{type(self).__name__}: update needs params, got None")
-            stepped, state = self.step(params, updates, state, **options)
-            return jax.tree.map(_change, stepped, params), state
+        def init(params: Tree) -> AdamState:
+            if jax.tree.leaves(params):
+                return self.init(params)
+            # Optax passes a tree without leaves to probe the state, and for an empty partition.
+            model = Parameters(params)
+            return zero_state(model, *resolve_groups(self, model))
 
-        return Transformation(self.init, update)
+        return as_transformation(type(self).__name__, init, self.step)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -184,6 +186,25 @@ def resolve_groups(
     return membership, [*(defaults | overrides(group) for group in groups), defaults]
 
 
+def zero_state(
+    model: Parameters, membership: Sequence[int], settings: list[dict[str, Any]]
+) -> AdamState:
+    """The state before any step, for groups as ``resolve_groups`` gives them."""
+    own = [settings[group] for group in membership]
+    peaks = model.map(lambda p, s: _zero_moment(p, s) if s["amsgrad"] else None, own)
+    return AdamState(
+        count=jnp.zeros((), jnp.int32),
+        steps=jnp.zeros(_steps_shape(model), jnp.int32),
+        exp_avg=model.build(model.map(_zero_moment, own)),
+        exp_avg_sq=model.build(model.map(_zero_moment, own)),
+        max_exp_avg_sq=model.build(peaks) if any(s["amsgrad"] for s in own or settings) else None,
+    )
+
+
+def _steps_shape(model: Parameters) -> tuple[int]:
+    return (max(len(model.leaves), 1),)  # Orbax cannot save an empty array.
+
+
 def _zero_moment(param: Array, settings: dict[str, Any]) -> Array:
     own = settings["moment_dtype"] is None or jnp.iscomplexobj(param)
     dtype = canonical(param.dtype if own else settings["moment_dtype"])
@@ -191,13 +212,6 @@ def _zero_moment(param: Array, settings: dict[str, Any]) -> Array:
         # Under automatic mesh axes, zeros are sharded like an array only if computed from it.
         return (param.real < param.real).astype(dtype)
     return jnp.zeros_like(param, dtype)
-
-
-def _change(new: Any, old: Any) -> Any:
-    if is_parameter(old):
-        return new - old
-    is_number = hasattr(old, "dtype") and jnp.issubdtype(old.dtype, jnp.number)
-    return jnp.zeros_like(old) if is_number else None
 
 
 def _prepare(settings: dict[str, Any], count: Array) -> tuple[Tree, Variant]:
@@ -219,8 +233,8 @@ def _gather(
     means = model.match("state.exp_avg", state.exp_avg)
     squares = model.match("state.exp_avg_sq", state.exp_avg_sq)
     peaks = model.match("state.max_exp_avg_sq", state.max_exp_avg_sq, allow_none=True)
-    if state.steps.shape != (len(means),):
-        raise ValueError(f"state.steps must have shape {(len(means),)}, got {state.steps.shape}")
+    if state.steps.shape != (shape := _steps_shape(model)):
+        raise ValueError(f"state.steps must have shape {shape}, got {state.steps.shape}")
 
     def gather(param: Array, grad: Any, own: dict[str, Any], *moments: Any) -> Slots:
         slots = Slots(param, *moments)
@@ -240,23 +254,32 @@ def _step(
     steps: Tensor,
     rates: Tree,
     grad_scale: Tensor | None,
+    factors: Tree,
     found_inf: Tensor | None,
+    positions: tuple[int, ...],
     membership: tuple[int, ...],
     variants: Static[tuple[Variant, ...]],
 ) -> tuple[list[Slots], Array, Array]:
     skip = None if found_inf is None else one_element("found_inf", found_inf) != 0
-    factor = None
     if grad_scale is not None:
-        factor = 1 / one_element("grad_scale", grad_scale).astype(canonical(float))
-    present = np.array([grad is not None for grad in grads])
-    advanced = steps + present.astype(np.int32)
+        factors = reciprocal(one_element("grad_scale", grad_scale).astype(canonical(float)))
+    # An OrderedDict and a dict with the same keys match, but their leaves come in other orders.
+    if list(positions) != sorted(positions):
+        steps = steps[np.array(positions)]
+    present = np.array([grad is not None for grad in grads], bool)
+    advanced = _increment(steps, present) if grads else steps
     slots = list(slots)
     for group, variant in enumerate(variants):
         members = np.flatnonzero(present & (np.array(membership) == group))
         own_slots, own_grads = [slots[i] for i in members], [grads[i] for i in members]
         stepped = update_leaves(
-            own_slots, own_grads, advanced[members], rates[group], variant, factor, skip
+            own_slots, own_grads, advanced[members], rates[group], variant, factors, skip
         )
         for index, leaf in zip(members, stepped, strict=True):
             slots[index] = leaf
-    return slots, count + 1, advanced if skip is None else jnp.where(skip, steps, advanced)
+    return slots, _increment(count), advanced if skip is None else jnp.where(skip, steps, advanced)
+
+
+def _increment(count: Array, where: Tensor = True) -> Array:
+    """Stops at the largest integer, and does not wrap."""
+    return count + (where & (count < jnp.iinfo(count.dtype).max))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
@@ -55,6 +56,16 @@ def overrides(group: ParamGroup) -> dict[str, Any]:
     """The hyperparameters that ``group`` sets."""
     values = {name: getattr(group, name) for name in HYPERPARAMETERS}
     return {name: value for name, value in values.items() if value is not None}
+
+
+def warn_of_idle_groups(count: int, membership: Sequence[int], names: Sequence[str]) -> None:
+    """Warns the caller of ``init`` if any of ``count`` groups has no member."""
+    for index in sorted(set(range(count)) - set(membership)):
+        shown = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
+        rivals = " that an earlier group has not" if index > min(membership) else ""
+        warnings.warn(
+            f"groups[{index}] selects no parameter{rivals}; they are named {shown}", stacklevel=3
+        )
 
 
 def check_hyperparameters(**values: Any) -> None:

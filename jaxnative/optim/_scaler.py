@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, NamedTuple
 
 import jax
@@ -10,22 +11,31 @@ from jax import Array, lax
 from jax.tree_util import GetAttrKey
 
 from jaxnative._core.compilation import compiled
-from jaxnative._core.dtypes import widen
+from jaxnative._core.dtypes import DEFAULT_FLOAT
 from jaxnative._core.errors import entry_point, named_errors
 from jaxnative._core.types import Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import is_traced
-from jaxnative._kernels.math.elementary import safe_sqrt
+from jaxnative._kernels.optim.scaling import Factors, apart, reciprocal, scale_leaf, tiny_of
 from jaxnative._xla.arithmetic import nan_unless_finite
+from jaxnative._xla.host import to_host
 from jaxnative.ops._fused.adam_update import real_number
-from jaxnative.ops._fused.amp import amp_update_scale, scale_leaf
+from jaxnative.ops._fused.amp import amp_update_scale
 from jaxnative.ops._pointwise.arithmetic import mul
-from jaxnative.optim._adam import Adam
-from jaxnative.optim._clipping import AxisName, clip_factor, norm_dtype, sum_over_shards
+from jaxnative.optim._adam import Adam, GradFactors
+from jaxnative.optim._clipping import clip_factors
 from jaxnative.optim._groups import LearningRate
+from jaxnative.optim._norms import (
+    AxisName,
+    Norm,
+    euclidean_norm,
+    norm_dtype,
+    scaled_parts,
+    sum_over_shards,
+)
 from jaxnative.optim._state import AdamState, Parameters
 
 _ARRAYS = ("loss_scale", "growth_tracker")
-_SETTINGS = ("growth_factor", "backoff_factor", "growth_interval", "enabled")
+_SETTINGS = ("growth_factor", "backoff_factor", "growth_interval", "enabled", "min_scale")
 
 
 class StepStats(NamedTuple):
@@ -33,7 +43,7 @@ class StepStats(NamedTuple):
 
     Attributes:
         grad_norm: Their joint 2-norm, unscaled and before clipping. NaN after an overflow.
-        found_inf: Whether the step was skipped because one was not finite.
+        found_inf: Whether the step was skipped because one, once unscaled, was not finite.
     """
 
     grad_norm: Array
@@ -45,6 +55,9 @@ class GradScaler:
     """``torch.amp.GradScaler`` as an immutable pytree. ``device`` has no effect.
 
     Its leaves are ``loss_scale``, a float32 scalar, and ``growth_tracker``, an int32 scalar.
+
+    Args:
+        min_scale: The scale backs off no further than this, or than a lower ``init_scale``.
 
     >>> opt, scaler, params = optim.AdamW(), optim.GradScaler(), jnp.ones(2)
     >>> overflowed = jnp.array([jnp.inf, 1.0])
@@ -59,6 +72,7 @@ class GradScaler:
     backoff_factor: float
     growth_interval: int
     enabled: bool
+    min_scale: float = 2.0**-14  # A scaler that version 0.1 pickled has none of its own.
 
     def __init__(
         self,
@@ -68,6 +82,8 @@ class GradScaler:
         backoff_factor: float = 0.5,
         growth_interval: int = 2000,
         enabled: bool = True,
+        *,
+        min_scale: float = min_scale,
     ) -> None:
         with named_errors("GradScaler"):
             if not isinstance(device, str | None):
@@ -78,19 +94,24 @@ class GradScaler:
                 raise ValueError(f"backoff_factor must be in (0, 1), got {backoff_factor}")
             if not isinstance(growth_interval, int) or growth_interval < 1:
                 raise ValueError(f"growth_interval must be a positive int, got {growth_interval}")
-            loss_scale = _as_scale("init_scale", init_scale)
-        vars(self).update(
-            loss_scale=loss_scale if enabled else jnp.ones((), jnp.float32),
-            growth_tracker=jnp.zeros((), jnp.int32),
-            growth_factor=float(growth_factor),
-            backoff_factor=float(backoff_factor),
-            growth_interval=growth_interval,
-            enabled=bool(enabled),
+            first, least = _as_scale("init_scale", init_scale), _as_scale("min_scale", min_scale)
+            if is_traced(least):
+                raise TypeError(f"min_scale must be known at trace time, got {min_scale}")
+        self.__setstate__(
+            {
+                "loss_scale": jnp.asarray(first if enabled else 1, jnp.float32),
+                "growth_tracker": jnp.zeros((), jnp.int32),
+                "growth_factor": float(growth_factor),
+                "backoff_factor": float(backoff_factor),
+                "growth_interval": growth_interval,
+                "enabled": bool(enabled),
+                "min_scale": least if is_traced(first) else min(least, first),
+            }
         )
 
     def get_scale(self) -> Scalar:
         """The loss scale: a Python float, or under a transform a traced scalar."""
-        return self.loss_scale if is_traced(self.loss_scale) else float(self.loss_scale)
+        return self.loss_scale if is_traced(self.loss_scale) else float(to_host(self.loss_scale))
 
     def scale(self, outputs: Tree) -> Tree:
         """Multiplies a loss, or a pytree of them, by the loss scale."""
@@ -98,7 +119,7 @@ class GradScaler:
 
     @entry_point
     def unscale(self, grads: Tree, *, axis_name: AxisName | None = None) -> tuple[Tree, Array]:
-        """Returns the gradients divided by the loss scale, and whether any was not finite.
+        """Returns the gradients divided by the loss scale, and whether any is then not finite.
 
         Inside ``shard_map``, ``axis_name`` names the mesh axes that they are split over.
         """
@@ -114,11 +135,10 @@ class GradScaler:
         if not self.enabled:
             return self
         if new_scale is not None:
-            return with_arrays(self, _as_scale("new_scale", new_scale), self.growth_tracker)
-        factors = self.growth_factor, self.backoff_factor, self.growth_interval
-        return with_arrays(
-            self, *amp_update_scale(self.loss_scale, self.growth_tracker, found_inf, *factors)
-        )
+            scale = jnp.asarray(_as_scale("new_scale", new_scale), jnp.float32)
+            return with_arrays(self, scale, self.growth_tracker)
+        rule = self.growth_factor, self.backoff_factor, self.growth_interval, self.min_scale
+        return with_arrays(self, *_update(self.loss_scale, self.growth_tracker, found_inf, *rule))
 
     @entry_point
     def step(
@@ -136,14 +156,18 @@ class GradScaler:
 
         The scaled gradients are read once for the norm and the check, and once in the update.
         Returns the new parameters, state and scaler, and the step's statistics.
+
+        Args:
+            max_grad_norm: What to clip the joint 2-norm of the unscaled gradients to.
+            lr: Replaces the optimizer's ``lr`` in this step.
+            axis_name: Inside ``shard_map``, the mesh axes that the gradients are split over.
         """
         leaves = Parameters(grads, "grads").leaves
-        norm, grad_scale = _measure(leaves, self.loss_scale, max_grad_norm, axis_name)
-        found_inf = jnp.isnan(norm) & self.enabled
+        stats, factors = _measure(leaves, self.loss_scale, max_grad_norm, self.enabled, axis_name)
         params, state = optimizer.step(
-            params, grads, state, found_inf=found_inf, grad_scale=grad_scale, lr=lr
+            params, grads, state, found_inf=stats.found_inf, grad_scale=GradFactors(factors), lr=lr
         )
-        return params, state, self.update(found_inf), StepStats(norm, found_inf)
+        return params, state, self.update(stats.found_inf), stats
 
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Array]], tuple[Any, ...]]:
         arrays = [(GetAttrKey(name), getattr(self, name)) for name in _ARRAYS]
@@ -152,13 +176,19 @@ class GradScaler:
     @classmethod
     def tree_unflatten(cls, settings: tuple[Any, ...], arrays: tuple[Any, ...]) -> GradScaler:
         scaler = object.__new__(cls)
-        vars(scaler).update(zip((*_ARRAYS, *_SETTINGS), (*arrays, *settings), strict=True))
+        scaler.__setstate__(dict(zip((*_ARRAYS, *_SETTINGS), (*arrays, *settings), strict=False)))
         return scaler
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Every scaler is made here, whether it is new, unflattened or unpickled."""
+        vars(self).update(fields)
+        _register_with_flax(type(self))
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"GradScaler is immutable, so {name} cannot be set")
 
     def __repr__(self) -> str:
+        jax.block_until_ready(self)  # Formatting an array that failed would wait for ever.
         fields = (f"{name}={getattr(self, name)}" for name in (*_ARRAYS, *_SETTINGS))
         return f"GradScaler({', '.join(fields)})"
 
@@ -168,26 +198,38 @@ def with_arrays(scaler: GradScaler, loss_scale: Array, growth_tracker: Array) ->
     return scaler.tree_unflatten(scaler.tree_flatten_with_keys()[1], (loss_scale, growth_tracker))
 
 
-def _as_scale(name: str, value: Scalar) -> Array:
-    number = real_number(name, value)
-    if not is_traced(number) and not 0 < number <= float(jnp.finfo(jnp.float32).max):
+def _register_with_flax(cls: type[GradScaler]) -> None:
+    """Flax serializes only the classes that it is told of. It is told if it has been imported."""
+    serialization = sys.modules.get("flax.serialization")
+    if serialization and not serialization.is_serializable(cls):
+        serialization.register_serialization_state(
+            cls,
+            lambda scaler: {name: getattr(scaler, name) for name in _ARRAYS},
+            lambda scaler, stored: with_arrays(scaler, *(stored[name] for name in _ARRAYS)),
+            override=True,
+        )
+
+
+def _as_scale(name: str, value: Scalar) -> Scalar:
+    number, largest = real_number(name, value), float(jnp.finfo(jnp.float32).max)
+    if not is_traced(number) and not tiny_of(DEFAULT_FLOAT) <= number <= largest:
         raise ValueError(f"{name} must be positive and finite in float32, got {number}")
-    return jnp.asarray(number, jnp.float32)
+    return number
 
 
-def _real_parts(grad: Array) -> tuple[Array, ...]:
-    return (grad.real, grad.imag) if jnp.iscomplexobj(grad) else (widen(grad),)
-
-
-def _unscaled_squares(grad: Array, factor: Array) -> Scalar:
-    """The sum of the squares of ``grad * factor``, or NaN unless ``grad`` is finite."""
-    # Without the barrier, XLA shares the widened gradient and the broadcast factor with other
-    # passes, and stores them to do so.
-    grad, factor = lax.optimization_barrier((grad, factor))
-    return sum(
-        jnp.sum(jnp.square(part * factor.astype(part.dtype)) + nan_unless_finite(part))
-        for part in _real_parts(grad)
-    )
+@compiled(name="update")
+def _update(
+    scale: Tensor,
+    tracker: Tensor,
+    found_inf: Tensor,
+    growth: Scalar,
+    backoff: Scalar,
+    interval: int,
+    min_scale: Scalar,
+) -> tuple[Array, Array]:
+    interval = min(interval, jnp.iinfo(tracker.dtype).max)
+    scale, tracker = amp_update_scale(scale, tracker, found_inf, growth, backoff, interval)
+    return jnp.maximum(scale, min_scale), tracker
 
 
 @compiled(name="unscale")
@@ -195,23 +237,36 @@ def _unscale(
     grads: Tree, scale: Tensor, axis_name: Static[AxisName | None]
 ) -> tuple[list[Array], Array]:
     dtype = norm_dtype(grads)
-    probes = [jnp.sum(nan_unless_finite(part)) for grad in grads for part in _real_parts(grad)]
-    factor = 1 / scale.astype(dtype)
-    found_inf = jnp.isnan(sum_over_shards(probes, axis_name, dtype))
-    return [scale_leaf(grad, factor) for grad in grads], found_inf
+    factors = reciprocal(scale.astype(dtype))
+    # The margin catches what is finite in float32, and rounds to infinity in bfloat16.
+    probes = [
+        jnp.sum(nan_unless_finite(part * (1 + float(jnp.finfo(grad.dtype).eps) / 2)))
+        for grad in grads
+        for part in scaled_parts(*lax.optimization_barrier((grad, factors)))
+    ]
+    found_inf = ~jnp.isfinite(sum_over_shards(probes, axis_name, dtype))
+    return [scale_leaf(grad, factors) for grad in grads], found_inf
 
 
 @compiled(name="step")
 def _measure(
-    grads: Tree, scale: Tensor, max_grad_norm: Scalar | None, axis_name: Static[AxisName | None]
-) -> tuple[Array, Array]:
-    """The unscaled norm, and the divisor that both unscales and clips.
-
-    The norm is NaN just when a gradient is not finite. If it merely overflows, it is infinite.
-    """
-    dtype = norm_dtype(grads)
-    scale = scale.astype(dtype)
-    factor = 1 / scale
-    squares = [_unscaled_squares(grad, factor) for grad in grads]
-    norm = safe_sqrt(sum_over_shards(squares, axis_name, dtype))
-    return norm, scale if max_grad_norm is None else scale / clip_factor(norm, max_grad_norm)
+    grads: Tree,
+    scale: Tensor,
+    max_grad_norm: Scalar | None,
+    enabled: bool,
+    axis_name: Static[AxisName | None],
+) -> tuple[StepStats, Factors]:
+    """The step's statistics, and the factors that unscale and clip."""
+    quarter, inverse = factors = reciprocal(scale.astype(norm_dtype(grads)))
+    size, unit = euclidean_norm(grads, (inverse,), axis_name)
+    is_finite = jnp.isfinite(size)
+    norm = Norm(jnp.where(is_finite, size * quarter, jnp.nan), unit)
+    if max_grad_norm is not None:
+        # Each factor costs the update a multiplication for every element, and two are enough.
+        first, second = clip_factors(norm, max_grad_norm)
+        vanishes = first * inverse < tiny_of(inverse.dtype)
+        factors = apart(
+            jnp.where(vanishes, first, first * inverse),
+            jnp.where(vanishes, second * inverse, second) * quarter,
+        )
+    return StepStats(norm.value, ~is_finite & enabled), factors

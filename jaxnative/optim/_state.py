@@ -1,5 +1,6 @@
 """The optimizer's state, and which leaves of a model it covers."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +19,8 @@ class AdamState(NamedTuple):
 
     Attributes:
         count: An int32 scalar, the number of calls to ``step``, skipped ones too.
-        steps: An int32 vector with each parameter's number of updates, in JAX's leaf order.
+        steps: An int32 vector with each parameter's number of updates, in the order of the leaves
+            of ``exp_avg``.
         exp_avg: First moments, in a tree like the parameters.
         exp_avg_sq: Second moments, likewise.
         max_exp_avg_sq: AMSGrad's maxima, with None for a parameter that does not use it, or
@@ -32,27 +34,57 @@ class AdamState(NamedTuple):
     max_exp_avg_sq: Tree
 
 
+_ARRAYS = Array | np.ndarray | np.generic | jax.ShapeDtypeStruct
+
+
 def is_parameter(leaf: Any) -> bool:
     """Whether a leaf is a float or complex array. No other leaf is trained."""
-    arrays = Array | np.ndarray | np.generic | jax.ShapeDtypeStruct
-    return isinstance(leaf, arrays) and jnp.issubdtype(leaf.dtype, jnp.inexact)
+    return isinstance(leaf, _ARRAYS) and jnp.issubdtype(leaf.dtype, jnp.inexact)
+
+
+def _refuse_foreign(name: str, tree: Tree) -> None:
+    """Refuses a leaf that is meant to be trained, but would pass through like an activation."""
+    examples = {type(leaf): leaf for leaf in jax.tree.leaves(tree)}
+    for kind, leaf in examples.items():
+        is_array = hasattr(kind, "__array__") and not isinstance(leaf, _ARRAYS)
+        if is_array or hasattr(kind, "named_parameters") or isinstance(leaf, Iterator):
+            path = next(path for path, x in jax.tree.leaves_with_path(tree) if type(x) is kind)
+            raise TypeError(
+                f"{name}{keystr(path)} must be a JAX or NumPy array, got a "
+                f"{kind.__module__}.{kind.__name__}; interop.from_torch converts a dict of tensors"
+            )
 
 
 class Parameters(Layout):
     """The layout of a model's parameters, with its other leaves left out."""
 
     def __init__(self, params: Tree, name: str = "params") -> None:
+        _refuse_foreign(name, params)
         super().__init__(name, jax.tree.map(lambda x: x if is_parameter(x) else None, params))
         self._whole = params
         for index, leaf in enumerate(self.leaves):
             if is_structured(leaf):
                 refuse_container(self.place(index), leaf)
 
-    def match_partial(self, name: str, tree: Tree) -> list[Any]:
-        """The leaves of ``tree`` for these parameters, with None where it has none."""
-        if len(self.leaves) < len(jax.tree.leaves(self._whole)):
-            tree = jax.tree.map(lambda x: x if is_parameter(x) else None, tree)
-        return self.match(name, tree, allow_none=True)
+    def match_gradients(self, grads: Tree) -> list[Any]:
+        """Each parameter's gradient, or None where it has none."""
+        _refuse_foreign("grads", grads)
+        is_mixed = len(self.leaves) < len(jax.tree.leaves(self._whole))
+        kept = jax.tree.map(lambda x: x if is_parameter(x) else None, grads) if is_mixed else grads
+        try:
+            return self.match("grads", kept, allow_none=True)
+        except ValueError:
+            if type(grads) is tuple and len(grads) == 2 and getattr(grads[1], "shape", None) == ():
+                raise ValueError(
+                    "grads does not match params: it is a pair that ends in a scalar, such as "
+                    "clip_grad_norm and unscale return; pass its first item"
+                ) from None
+            raise
+
+    def positions_in(self, tree: Tree) -> list[int]:
+        """Where each parameter comes among the leaves of a tree that matches."""
+        treedef: Any = jax.tree.structure(tree)
+        return self.match("tree", treedef.unflatten(range(treedef.num_leaves)))
 
     def names(self) -> list[str]:
         """Each parameter's dotted name, as PyTorch would give it: ``blocks.0.weight``."""

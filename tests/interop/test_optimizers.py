@@ -4,12 +4,16 @@ import copy
 import dataclasses
 import io
 import math
+import warnings
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+from torch.distributed.checkpoint import state_dict as distributed
+from torch.optim import lr_scheduler
 
 from jaxnative import interop, optim
 from tests.harness import assert_matches, assert_refused
@@ -45,7 +49,7 @@ class TorchRun:
             {"params": [(name, tensors[name]) for name in ("out.weight", "in.weight")], "lr": 0.02},
         ]
         self.optimizer = torch.optim.AdamW(groups, 0.01, weight_decay=0.1, amsgrad=True)
-        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, decay)
+        self.scheduler = lr_scheduler.LambdaLR(self.optimizer, decay)
         self.scaler = torch.amp.GradScaler("cpu", growth_interval=6)
 
     def run(self, steps):
@@ -66,6 +70,13 @@ def scaled_gradients(step, scale):
     return grads
 
 
+def catch_up(scheduler, state):
+    """The manual's way back, which comes before the optimizer is loaded."""
+    with warnings.catch_warnings(action="ignore"):  # PyTorch expects optimizer.step() in between.
+        for _ in range(scheduler.last_epoch, int(state.count)):
+            scheduler.step()
+
+
 def test_a_run_moves_to_jax_and_back():
     unbroken = TorchRun(random_tensors(shapes=SHAPES))
     unbroken.run(range(50))
@@ -83,9 +94,9 @@ def test_a_run_moves_to_jax_and_back():
     assert interop.scaler_to_torch(scaler) == unbroken.scaler.state_dict()
 
     returned = TorchRun(interop.to_torch(params))
+    catch_up(returned.scheduler, state)
     returned.optimizer.load_state_dict(through_a_file(interop.optimizer_to_torch(opt, state)))
     returned.scaler.load_state_dict(interop.scaler_to_torch(scaler))
-    returned.scheduler.last_epoch = int(state.count)
     for run in (unbroken, returned):
         run.run(range(150, 200))
     torch.testing.assert_close(returned.tensors, unbroken.tensors, rtol=0, atol=1e-5)
@@ -218,13 +229,125 @@ def test_tied_weights(listed_twice):
     optimizer = torch.optim.Adam(model.named_parameters(remove_duplicate=not listed_twice))
     model.head.weight.grad = torch.ones(3, 2)
     optimizer.step()
-    saved, both = optimizer.state_dict(), interop.from_torch(model.state_dict())
+    with pytest.warns(UserWarning, match="are tied"):
+        saved, both = optimizer.state_dict(), interop.from_torch(model.state_dict())
     assert_refused(interop.optimizer_from_torch, saved, both, match="'head.weight'.* tied")
     del both["embed.weight"]
     rename = None if listed_twice else {"embed.weight": "head.weight"}
     opt, state = interop.optimizer_from_torch(saved, both, rename=rename)
     assert_matches(state.exp_avg["head.weight"], optimizer.state[model.head.weight]["exp_avg"])
     optimizer.load_state_dict(interop.optimizer_to_torch(opt, state))
+
+
+def attention(named=False):
+    """Layers of one shape, in an order that is not the alphabet's, after one step."""
+    model = torch.nn.ModuleDict({name: torch.nn.Linear(2, 2, False) for name in "qkv"})
+    optimizer = torch.optim.AdamW(model.named_parameters() if named else model.parameters())
+    for index, weight in enumerate(model.parameters()):
+        weight.grad = torch.full((2, 2), 10.0 * (index + 1))
+    optimizer.step()
+    return model, optimizer, interop.from_torch(dict(model.named_parameters()))
+
+
+def assert_each_has_its_own_moments(state):
+    assert [round(float(state.exp_avg[f"{name}.weight"][0, 0])) for name in "qkv"] == [1, 2, 3]
+
+
+def test_an_unnamed_optimizer_goes_by_the_order_of_the_converted_dict_and_stays_unnamed():
+    _, optimizer, params = attention()
+    opt, state = interop.optimizer_from_torch(optimizer.state_dict(), params, list(params))
+    assert_each_has_its_own_moments(state)
+    for options in ({}, {"like": optimizer.state_dict(), "names": list(params)}):
+        optimizer.load_state_dict(interop.optimizer_to_torch(opt, state, **options))
+    optimizer.add_param_group({"params": [torch.ones(1)]})
+
+
+def test_a_distributed_checkpoint_is_keyed_by_name():
+    model, optimizer, params = attention()
+    saved = copy.deepcopy(distributed.get_optimizer_state_dict(model, optimizer))
+    opt, state = interop.optimizer_from_torch(saved, params)
+    assert_each_has_its_own_moments(state)
+    optimizer.step()
+    distributed.set_optimizer_state_dict(model, optimizer, interop.optimizer_to_torch(opt, state))
+    back = distributed.get_optimizer_state_dict(model, optimizer)
+    torch.testing.assert_close(back["state"], saved["state"], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_names_may_not_contradict_the_checkpoints(named):
+    model, optimizer, params = attention(named)
+    saved = (
+        optimizer.state_dict() if named else distributed.get_optimizer_state_dict(model, optimizer)
+    )
+    convert, message = interop.optimizer_from_torch, r"names\[0\] is 'k.weight', but .* 'q.weight'"
+    assert_refused(convert, saved, params, sorted(params), match=message)
+    assert_each_has_its_own_moments(convert(saved, params, list(params))[1])
+
+
+def test_numbers_that_were_saved_as_strings_are_found():
+    _, optimizer, params = attention(named=True)
+    saved = optimizer.state_dict()
+    saved["state"] = {str(number): entry for number, entry in saved["state"].items()}
+    assert_each_has_its_own_moments(interop.optimizer_from_torch(saved, params)[1])
+
+
+def test_wrappers_inside_a_name_are_stripped():
+    inner = torch.nn.ModuleDict({"module": checkpoint_wrapper(torch.nn.Linear(1, 1, False))})
+    model = checkpoint_wrapper(torch.nn.ModuleDict({"block": inner}))
+    optimizer = torch.optim.Adam(torch.nn.ModuleDict({"module": model}).named_parameters())
+    saved, params = optimizer.state_dict(), {"block.module.weight": jnp.ones((1, 1))}
+    assert saved["param_groups"][0]["param_names"][0].count("_checkpoint_wrapped_module.") == 2
+    assert interop.optimizer_from_torch(saved, params)[1].steps.tolist() == [0]
+
+
+def warm_up_then_decay(count):
+    return jnp.where(count < 10, 0.01 + 0.099 * count, 0.9 ** (count - 10))
+
+
+def scheduled(steps):
+    tensors, optimizer = trained(steps=0, lr=3e-3)
+    parts = [
+        lr_scheduler.LinearLR(optimizer, 0.01, 1, 10),
+        lr_scheduler.ExponentialLR(optimizer, 0.9),
+    ]
+    scheduler = lr_scheduler.SequentialLR(optimizer, parts, [10])
+    for _ in range(steps):
+        optimizer.step()
+        scheduler.step()
+    return interop.from_torch(tensors), optimizer, scheduler
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "moved lr from 0.003 to 0.001515, where it will now stay; pass schedule="),
+        ({"schedule": lambda n: 3e-3 * warm_up_then_decay(n), "count": 5}, "and not the rate"),
+        ({"schedule": warm_up_then_decay, "count": 0}, "is 0.001515 .* will be 3e-05.* and count"),
+    ],
+    ids=["left out", "a rate", "another count"],
+)
+def test_a_schedule_that_would_not_go_on_is_warned_of(options, message):
+    params, optimizer, _ = scheduled(5)
+    with pytest.warns(UserWarning, match=message) as caught:
+        interop.optimizer_from_torch(optimizer.state_dict(), params, **options)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("is_fresh", [False, True])
+def test_a_sequential_schedule_goes_on_after_the_way_back(is_fresh):
+    params, optimizer, scheduler = scheduled(5)
+    with warnings.catch_warnings(action="error"):
+        opt, state = interop.optimizer_from_torch(
+            optimizer.state_dict(), params, schedule=warm_up_then_decay, count=5
+        )
+    if is_fresh:
+        _, optimizer, scheduler = scheduled(0)
+    state = state._replace(count=jnp.int32(40))
+    catch_up(scheduler, state)
+    optimizer.load_state_dict(interop.optimizer_to_torch(opt, state))
+    optimizer.step()
+    scheduler.step()
+    assert optimizer.param_groups[0]["lr"] == pytest.approx(3e-3 * 0.9**31, rel=1e-5)
 
 
 def test_float32_moments_are_kept_for_half_precision_parameters():
@@ -299,6 +422,12 @@ def test_what_is_no_state_dict_is_refused():
     assert_refused(interop.optimizer_from_torch, optimizer, tensors, match="got a AdamW")
     assert_refused(interop.optimizer_from_torch, {"model": 1}, tensors, match=r"keys \['model'\]")
     assert_refused(interop.scaler_from_torch, optimizer.state_dict(), match="no 'scale'")
+
+
+def test_a_scale_that_fell_to_zero_opens():
+    saved = torch.amp.GradScaler("cpu").state_dict()
+    assert interop.scaler_from_torch(saved | {"scale": 0.0}).get_scale() == 2.0**-14
+    assert_refused(interop.scaler_from_torch, saved | {"scale": math.nan}, match="got nan")
 
 
 def test_a_disabled_scaler_moves_both_ways():

@@ -1,10 +1,16 @@
 """Dense tensors to and from PyTorch."""
 
+import collections
+import dataclasses
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from flax.core import FrozenDict
+from transformers import BatchEncoding
 
 from jaxnative import interop
 from tests.harness import ALL_DTYPES, Maker, assert_refused, jax_dtype
@@ -35,6 +41,55 @@ def test_parameters_lazy_conjugates_and_other_leaves():
     converted = interop.from_torch(tree)
     assert (converted["p"], converted["z"], converted["s"]) == (1, -1j, "text")
     assert interop.to_torch([np.arange(2)[::-1], 3])[0].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+def test_dicts_keep_their_order_and_their_type(kind):
+    arrays = interop.from_torch([kind((name, torch.ones(1)) for name in "qkv")])
+    for [converted] in (arrays, interop.to_torch(arrays)):
+        assert (type(converted), list(converted)) == (kind, ["q", "k", "v"])
+
+
+@pytest.mark.parametrize(
+    ("container", "kind"),
+    [
+        (BatchEncoding({"input_ids": torch.tensor([7])}), dict),
+        (torch.nn.ParameterDict({"w": torch.tensor([7.0])}).state_dict(), collections.OrderedDict),
+        (collections.defaultdict(list, w=torch.tensor([7])), collections.defaultdict),
+        (FrozenDict(w={"x": torch.tensor([7])}), FrozenDict),
+        (torch.tensor([7]).max(0), tuple),
+    ],
+    ids=lambda x: type(x).__name__,
+)
+def test_any_mapping_or_tuple_is_converted(container, kind):
+    converted = interop.from_torch(container)
+    first = jax.tree.leaves(converted)[0]
+    assert (type(converted), isinstance(first, jax.Array), first.item()) == (kind, True, 7)
+
+
+@dataclasses.dataclass
+class Batch:
+    inputs: object
+
+
+def test_what_would_come_back_unconverted_is_refused():
+    model = torch.nn.Linear(1, 1)
+    for hiding in (model, model.parameters(), model.state_dict().values(), Batch([model.bias])):
+        name = type(hiding).__name__
+        assert_refused(interop.from_torch, {"x": hiding}, match=rf"tensors\['x'\] is a {name}")
+    assert_refused(interop.to_torch, Batch(jnp.ones(1)), match="arrays is a Batch")
+    harmless = [torch.nn.ReLU(), Batch(3), torch.Size([2]), Batch]
+    assert all(a is b for a, b in zip(interop.from_torch(harmless), harmless, strict=True))
+
+
+def test_tied_weights_are_named_in_a_warning():
+    weight, ids = torch.ones(3, 3), torch.arange(3)
+    for twin in (weight.detach(), weight.T):
+        with pytest.warns(UserWarning, match=r"\['wte'\] and tensors\['head'\] are tied") as caught:
+            interop.from_torch({"wte": weight, "head": twin})
+        assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        interop.from_torch({"ids": ids, "labels": ids, "row": weight[0], "column": weight[:, 0]})
 
 
 def test_64_bit_tensors_narrow_only_if_they_fit():

@@ -1,5 +1,6 @@
 """Adam and AdamW against torch.optim."""
 
+import collections
 import itertools
 import pickle
 
@@ -26,6 +27,7 @@ OPTIONS = [
     {"betas": (0.0, 0.0), "weight_decay": 0.0},
 ]
 each_kind = pytest.mark.parametrize("kind", ["Adam", "AdamW"])
+IDLE_GROUP = pytest.mark.filterwarnings("ignore:.* selects no parameter")
 
 
 def train(kind, options, dtype, steps=200, **torch_options):
@@ -72,6 +74,7 @@ def test_float32_stays_float32_with_x64_on():
         assert state.steps.dtype == state.count.dtype == jnp.int32
 
 
+@IDLE_GROUP
 def test_groups_schedules_and_missing_gradients():
     def factor(count):
         return 1 / (1 + count / 50)
@@ -188,11 +191,31 @@ def test_leaves_that_are_not_parameters_pass_through():
     assert opt.step(stepped, {"sub": None}, state)[1].steps.tolist() == [1, 0]
 
 
+@IDLE_GROUP
 def test_groups_see_dotted_names():
     seen = []
     opt = optim.Adam(groups=[optim.ParamGroup(lambda name, leaf: seen.append(name))])
     opt.init({"blocks": [{"value": jnp.ones(1)}], "head.bias": jnp.ones(1)})
     assert seen == ["blocks.0.value", "head.bias"]
+
+
+def test_a_group_that_earlier_ones_leave_nothing_is_warned_of():
+    opt = optim.Adam(groups=[optim.ParamGroup(lambda *_: True)] * 2)
+    with pytest.warns(UserWarning, match=r"groups\[1\] selects no .* earlier group") as caught:
+        opt.init({"w": jnp.ones(1)})
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_step_counts_follow_their_parameters_into_a_tree_of_another_order():
+    opt, one = optim.Adam(0.1), jnp.ones(1)
+    params = collections.OrderedDict(q=one, k=one, v=one)
+    state = opt.init(params)
+    for missing in ("kv", "v", ""):
+        params, state = opt.step(params, params | dict.fromkeys(missing), state)
+    ordered, _ = opt.step(params, params, state)
+    plain, plain_state = opt.step(dict(params), dict(params), state)
+    assert plain == dict(ordered)
+    assert plain_state.steps.tolist() == [3, 4, 2]
 
 
 def test_new_hyperparameters_do_not_recompile():
@@ -254,10 +277,14 @@ def test_vmap_sweeps_hyperparameters():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "amsgrad"), list(itertools.product(["float32", "bfloat16", "float16"], [False, True]))
+    ("dtype", "amsgrad", "eps"),
+    [
+        *itertools.product(["float32", "bfloat16", "float16"], [False, True], [1e-8]),
+        ("bfloat16", True, 0.0),
+    ],
 )
-def test_a_donated_step_needs_no_scratch_memory(dtype, amsgrad):
-    opt, params = optim.AdamW(amsgrad=amsgrad), [jnp.ones((256, 256), dtype)] * 4
+def test_a_donated_step_needs_no_scratch_memory(dtype, amsgrad, eps):
+    opt, params = optim.AdamW(eps=eps, amsgrad=amsgrad), [jnp.ones((256, 256), dtype)] * 4
 
     def scratch(step):
         lowered = jax.jit(step, donate_argnums=(0, 2)).lower(params, params, opt.init(params))
@@ -317,6 +344,8 @@ W = {"w": [jnp.ones(2)]}
             {"grads": {"w": [jnp.ones(2, int)]}},
             "grads must be of float or complex dtype, got int32",
         ),
+        ({"grads": (W, jnp.ones(()))}, "a pair .* clip_grad_norm and unscale return"),
+        ({"grads": {"w": [torch.ones(2)]}}, r"grads\['w'\]\[0\] must be .* got a torch.Tensor"),
         ({"state": optim.Adam().init([jnp.ones(2)])}, "state.exp_avg has no leaf"),
         ({"state": optim.Adam(amsgrad=True).init(W)}, "amsgrad is False"),
         ({"state": W}, "state must be an AdamState, got a dict"),
@@ -333,6 +362,22 @@ def test_bad_arguments_to_step(changes, message):
 def test_a_model_without_parameters_is_refused():
     with pytest.raises(ValueError, match=r"Adam\.init: params must hold a float or complex array"):
         optim.Adam().init({"ids": jnp.arange(2)})
+
+
+@pytest.mark.filterwarnings("ignore:Python iterable type")
+@pytest.mark.parametrize(
+    "leaf", [torch.ones(2), torch.nn.Linear(1, 1), iter([])], ids=lambda x: type(x).__name__
+)
+def test_what_would_never_be_trained_is_refused(leaf):
+    opt, tree = optim.Adam(), W | {"x": leaf}
+    for call in (
+        lambda: opt.init(tree),
+        lambda: opt.step(tree, W, opt.init(W)),
+        lambda: optim.clip_grad_norm(tree, 1.0),
+        lambda: optim.GradScaler().unscale(tree),
+    ):
+        with pytest.raises(TypeError, match=r"\['x'\] must be a JAX or NumPy array, got a"):
+            call()
 
 
 @pytest.mark.parametrize("nested", [False, True])

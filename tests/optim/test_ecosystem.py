@@ -1,6 +1,7 @@
 """The optimizers with Optax, Flax, Equinox and Orbax."""
 
 import pickle
+import sys
 from pathlib import Path
 
 import chex
@@ -11,7 +12,7 @@ import numpy as np
 import optax
 import orbax.checkpoint as ocp
 import pytest
-from flax import nnx
+from flax import linen, nnx, serialization
 
 from jaxnative import optim
 
@@ -65,6 +66,51 @@ def test_updates_keep_each_parameters_dtype_and_need_the_parameters():
     )
     with pytest.raises(ValueError, match="update needs params"):
         tx.update(params, tx.init(params))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda tx: optax.chain(optax.identity(), tx), lambda tx: optax.MultiSteps(tx, 1)],
+    ids=["chain", "MultiSteps"],
+)
+def test_keywords_reach_the_step_and_others_are_ignored(wrap):
+    tx = wrap(optim.Adam(0.1).as_optax())
+    update = jax.jit(lambda grad, **extra: tx.update(grad, tx.init(INPUTS), INPUTS, **extra)[0])
+    assert not update(INPUTS * jnp.inf, found_inf=True, lr=0.5, value=1.0).any()
+    taken = update(INPUTS, found_inf=False, lr=0.5, value=1.0)
+    np.testing.assert_allclose(taken, -0.5 * jnp.sign(INPUTS), rtol=1e-6)
+
+
+def test_the_pair_needs_no_optax(monkeypatch):
+    monkeypatch.setitem(sys.modules, "optax", None)
+    init, update = optim.Adam(0.5).as_optax()
+    assert not update(PARAMS, init(PARAMS), PARAMS, found_inf=True)[0]["w"].any()
+
+
+@pytest.mark.parametrize("amsgrad", [False, True])
+def test_tree_map_params_finds_the_moments(amsgrad):
+    tx, specs = optim.AdamW(amsgrad=amsgrad).as_optax(), {"b": "whole", "w": "split"}
+    mapped = optax.tree_map_params(
+        tx, lambda _, spec: spec, tx.init(PARAMS), specs, transform_non_params=lambda _: None
+    )
+    assert mapped == (None, None, specs, specs, specs if amsgrad else None)
+
+
+def test_a_partition_may_be_empty(tmp_path):
+    def partitioned(adamw):
+        return optax.partition({"all": adamw, "none": adamw}, {"b": "all", "w": "all"})
+
+    tx = partitioned(optim.AdamW(0.1, weight_decay=0.5).as_optax())
+    expected = run_optax(partitioned(optax.adamw(0.1, weight_decay=0.5)), 3)
+    chex.assert_trees_all_close(run_optax(tx, 3), expected, atol=1e-5)
+    with ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(tmp_path / "state", tx.init(PARAMS))
+
+
+def test_a_group_that_misses_linens_boxed_names_is_warned_of():
+    params = {"bias": linen.Partitioned(jnp.ones(2), names=(None,))}
+    with pytest.warns(UserWarning, match=r"groups\[0\] selects no parameter; .* 'bias.value'"):
+        optim.AdamW(groups=[NO_DECAY]).as_optax().init(params)
 
 
 def test_flax_nnx():
@@ -139,6 +185,12 @@ def test_orbax_restores_the_state_bit_for_bit(tmp_path):
     chex.assert_trees_all_equal(restored, run, strict=True)
 
 
+def test_flax_serializes_the_state_and_the_scaler():
+    run = advance(fresh_run(), range(4))
+    restored = serialization.from_bytes(fresh_run(), serialization.to_bytes(run))
+    chex.assert_trees_all_equal(advance(restored, [4]), advance(run, [4]), strict=True)
+
+
 def from_orbax():
     with ocp.StandardCheckpointer() as checkpointer:
         return checkpointer.restore(STORED, fresh_run())
@@ -154,6 +206,7 @@ def test_a_stored_checkpoint_of_format_1_opens_and_continues(restore):
     stored = restore()
     assert (stored["state"].count, stored["state"].steps.tolist()) == (4, [2, 3])
     assert (stored["scaler"].get_scale(), stored["scaler"].growth_tracker) == (32768, 2)
+    assert stored["scaler"].min_scale == 2.0**-14
     np.testing.assert_array_less(0, stored["state"].max_exp_avg_sq["w"])
     chex.assert_trees_all_close(
         advance(stored, range(4, 8)), advance(fresh_run(), range(8)), atol=1e-6

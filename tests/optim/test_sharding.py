@@ -110,6 +110,9 @@ def test_shard_map_counts_a_replicated_leaf_once_and_shares_an_overflow(step):
     mapped, state = in_shard_map(step, (P(), P())), OPT.init(params)
     expected = step(params, grads, state)
     chex.assert_trees_all_close(jax.device_get(mapped(params, grads, state)), expected, rtol=1e-5)
+    grads["rows"] = grads["rows"].at[-1, 0].set(1e30)  # Its square overflows on one device.
+    expected = step(params, grads, state)
+    chex.assert_trees_all_close(jax.device_get(mapped(params, grads, state)), expected, rtol=1e-5)
     grads["rows"] = grads["rows"].at[-1, 0].set(jnp.inf)
     chex.assert_trees_all_equal(jax.device_get(mapped(params, grads, state)[0]), params)
 

@@ -7,6 +7,7 @@ from jaxnative import interop
 from tests.harness import Maker
 
 SHAPES = {"bias": (7,), "gain": (), "table": (40, 25), "void": (0, 3)}
+FILLED = {name: shape for name, shape in SHAPES.items() if name != "void"} | {"large": (5000,)}
 
 
 def random_tensors(dtype=torch.float32, seed=0, size=1.0, shapes=SHAPES):

@@ -9,6 +9,8 @@ from jax import Array, lax
 
 from jaxnative._core.dtypes import compute_dtype
 from jaxnative._kernels.math.elementary import safe_sqrt
+from jaxnative._kernels.optim import subnormals
+from jaxnative._kernels.optim.scaling import Factors, times
 from jaxnative._xla.opacity import never
 
 
@@ -19,12 +21,14 @@ class Variant(NamedTuple):
     """Whether ``decay`` times the parameter joins the gradient, or else is the new parameter."""
     short_memory: bool
     """Whether ``beta1`` may be 0.5 or less, where PyTorch interpolates from the gradient's end."""
+    tiny_eps: bool
+    """Whether ``eps`` may be too small to hide the loss of a subnormal second moment."""
 
 
 class Coefficients(NamedTuple):
     """The scalars of a step that its parameters share."""
 
-    grad_factor: Array | None
+    grad_factors: Factors
     decay: Array
     one_minus_beta1: Array
     beta2: Array
@@ -76,6 +80,8 @@ def adam_step(
         lambda x: x.astype(dtype), (shared, step_size, root_correction, grad, slots)
     )
     exact_moments = all(x is None or x.dtype == dtype for x in slots[1:])
+    root = subnormals.root if variant.tiny_eps else safe_sqrt
+    maximum = subnormals.maximum if variant.tiny_eps else jnp.maximum
 
     def store(old: Array, new: Array, keep: Array | None = skip) -> Array:
         if keep is None:
@@ -86,7 +92,7 @@ def adam_step(
 
     def step_param(mean: Array, square: Array, keep: Array | None = skip) -> Array:
         start = wide.param if variant.coupled_decay else wide.param * shared.decay
-        denominator = safe_sqrt(square) * root_correction + shared.eps
+        denominator = root(square) * root_correction + shared.eps
         return store(slots.param, start - step_size * mean / denominator, keep)
 
     def moments_after(written: Array) -> tuple[Array, Array]:
@@ -98,17 +104,17 @@ def adam_step(
     if exact_moments:
         mean, square = store(slots.exp_avg, mean), store(slots.exp_avg_sq, square)
         if peak is not None:
-            peak = store(peak, jnp.maximum(peak, square))
+            peak = store(peak, maximum(peak, square))
         return Slots(step_param(mean, square if peak is None else peak), mean, square, peak)
 
     # The parameter must see the moments before they are rounded, or float16 underflows. XLA's CPU
     # back end writes one array a pass, and would keep float32 copies of them. It is far cheaper
     # to write the parameter first, and then to work out each moment again.
-    square = square if peak is None else jnp.maximum(peak.astype(dtype), square)
+    square = square if peak is None else maximum(peak.astype(dtype), square)
     # Unless it ends in a select, the parameter's pass is split in two.
     param = step_param(mean, square, never(step_size) if skip is None else skip)
     if peak is not None:
-        peak = store(peak, jnp.maximum(peak, moments_after(param)[1].astype(peak.dtype)))
+        peak = store(peak, maximum(peak, moments_after(param)[1].astype(peak.dtype)))
     mean, square = moments_after(param if peak is None else peak)
     return Slots(param, store(slots.exp_avg, mean), store(slots.exp_avg_sq, square), peak)
 
@@ -117,8 +123,7 @@ def _advance_moments(
     slots: Slots, grad: Array, shared: Coefficients, variant: Variant
 ) -> tuple[Array, Array]:
     """Follows PyTorch's order of operations, which decides how half precision rounds."""
-    if shared.grad_factor is not None:
-        grad = grad * shared.grad_factor
+    grad = times(grad, shared.grad_factors)
     if variant.coupled_decay:
         grad = grad + slots.param * shared.decay
     base, weight = slots.exp_avg, shared.one_minus_beta1
@@ -128,5 +133,7 @@ def _advance_moments(
             jnp.where(weight < 0.5, weight, weight - 1),
         )
     exp_avg = base + weight * (grad - slots.exp_avg)
-    exp_avg_sq = shared.one_minus_beta2 * grad * grad + slots.exp_avg_sq * shared.beta2
-    return exp_avg, exp_avg_sq
+    old, decay, weight = slots.exp_avg_sq, shared.beta2, shared.one_minus_beta2
+    if variant.tiny_eps:
+        return exp_avg, subnormals.decay_and_add_square(old, decay, weight, grad)
+    return exp_avg, weight * grad * grad + old * decay

@@ -16,6 +16,7 @@ from jaxnative._core.trees import Layout
 from jaxnative._core.types import Scalar, Static, Tensor, Tree
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.optim.adam import Slots, Variant
+from jaxnative._kernels.optim.scaling import reciprocal
 from jaxnative.ops._fused.adam_update import check_leaf, prepare, update_leaves
 
 
@@ -53,6 +54,11 @@ def fused_adam(
         state_steps: Each leaf's step count, this step included, as a tree or as one 1-D array.
         grad_scale: Divides the gradients, which are returned so divided.
         found_inf: If exactly 1, everything is returned unchanged.
+
+    >>> one, zero = [jnp.ones(1)], [jnp.zeros(1)]
+    >>> rates = dict(lr=0.25, beta1=0.5, beta2=0.75, weight_decay=1.0, eps=0.0)
+    >>> ops.fused_adam(one, one, zero, zero, [], [1], **rates, amsgrad=False, maximize=False).params
+    [Array([0.75], dtype=float32)]
     """
     rates, variant = prepare(
         lr=lr,
@@ -86,7 +92,13 @@ def fused_adamw(
     grad_scale: Tensor | None = None,
     found_inf: Tensor | None = None,
 ) -> FusedAdam:
-    """Like ``fused_adam``, but weight decay shrinks the parameters directly."""
+    """Like ``fused_adam``, but weight decay shrinks the parameters directly.
+
+    >>> one, zero = [jnp.ones(1)], [jnp.zeros(1)]
+    >>> rates = dict(lr=0.25, beta1=0.5, beta2=0.75, weight_decay=1.0, eps=0.0)
+    >>> ops.fused_adamw(one, one, zero, zero, [], [1], **rates, amsgrad=False, maximize=False)[0]
+    [Array([0.5], dtype=float32)]
+    """
     rates, variant = prepare(
         lr=lr,
         beta1=beta1,
@@ -131,9 +143,9 @@ def _fused(
         if grad_scale is None
         else one_element("grad_scale", grad_scale).astype(canonical(float))
     )
-    factor = None if scale is None else 1 / scale
+    factors = () if scale is None else reciprocal(scale)
     slots = update_leaves(
-        slots, grads, _step_vector(layout, state_steps), rates, variant, factor, skip
+        slots, grads, _step_vector(layout, state_steps), rates, variant, factors, skip
     )
     if scale is not None:
         divisor = scale if skip is None else jnp.where(skip, 1, scale)

@@ -15,7 +15,12 @@ from jaxnative._core.dtypes import Kind, canonical, check_kind, kind_of
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.optim.adam import Coefficients, Slots, Variant, adam_step
+from jaxnative._kernels.optim.scaling import Factors
+from jaxnative._xla.host import to_host
 from jaxnative._xla.opacity import opaque_range
+
+# From this eps up, flushing a subnormal second moment changes a step by at most 1e-5 of ``lr``.
+_LEAST_ORDINARY_EPS = 1e-15
 
 
 class Rates(NamedTuple):
@@ -34,12 +39,14 @@ def real_number(name: str, value: Any) -> Scalar:
     if not hasattr(value, "dtype") or value.size != 1:
         raise TypeError(f"{name} must be a number or an array of one element, got {value!r}")
     check_kind(Kind.ORDERED, **{name: value})
-    return value.reshape(()).astype(canonical(float)) if is_traced(value) else float(value.item())
+    if is_traced(value):
+        return value.reshape(()).astype(canonical(float))
+    return float(to_host(value).item())
 
 
 def _log(x: Scalar) -> Scalar:
-    if is_traced(x):
-        return jnp.log(x)
+    if is_traced(x):  # The derivative at 0 would be infinite.
+        return jnp.where(x == 0, -math.inf, jnp.log(jnp.where(x == 0, 1, x)))
     return math.log(x) if x > 0 else -math.inf
 
 
@@ -60,10 +67,14 @@ def prepare(
     given = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps, "weight_decay": weight_decay}
     lr, beta1, beta2, eps, weight_decay = (real_number(*entry) for entry in given.items())
     coupled = not decoupled and (is_traced(weight_decay) or bool(weight_decay != 0))
-    sign: Scalar = -1.0 if maximize else None
+    sign: tuple[Scalar, ...] = (-1.0,) if maximize else ()
     decay = weight_decay if coupled else 1 - lr * weight_decay
     shared = Coefficients(sign, decay, 1 - beta1, beta2, 1 - beta2, eps)
-    variant = Variant(coupled, short_memory=is_traced(beta1) or bool(beta1 <= 0.5))
+    variant = Variant(
+        coupled,
+        short_memory=is_traced(beta1) or bool(beta1 <= 0.5),
+        tiny_eps=is_traced(eps) or bool(eps < _LEAST_ORDINARY_EPS),
+    )
     return Rates(lr, _log(beta1), _log(beta2), shared), variant
 
 
@@ -86,19 +97,21 @@ def update_leaves(
     steps: Array,
     rates: Rates,
     variant: Variant,
-    grad_factor: Array | None,
+    grad_factors: Factors,
     skip: Array | None,
 ) -> list[Slots]:
     """Steps each leaf. ``steps`` holds each one's count, this step included."""
     dtype = canonical(float)
     rates = jax.tree.map(lambda x: jnp.asarray(x, dtype), rates)
-    shared = rates.shared
-    if grad_factor is not None:
-        sign = 1 if shared.grad_factor is None else shared.grad_factor
-        shared = shared._replace(grad_factor=sign * grad_factor.astype(dtype))
+    shared = rates.shared._replace(grad_factors=(*grad_factors, *rates.shared.grad_factors))
     count = steps.astype(dtype)
-    step_sizes = rates.lr / -jnp.expm1(count * rates.log_beta1)
-    root_corrections = 1 / jnp.sqrt(-jnp.expm1(count * rates.log_beta2))
+
+    def bias(log_beta: Array, one_minus_beta: Array) -> Array:
+        """``1 - beta**count``. At a beta of 0, only the first step's has a derivative."""
+        return jnp.where(count == 1, one_minus_beta, -jnp.expm1(count * log_beta))
+
+    step_sizes = rates.lr / bias(rates.log_beta1, shared.one_minus_beta1)
+    root_corrections = 1 / jnp.sqrt(bias(rates.log_beta2, shared.one_minus_beta2))
     indices = opaque_range(len(slots), count)
     return [
         adam_step(

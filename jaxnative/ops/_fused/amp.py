@@ -12,6 +12,7 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import one_element
 from jaxnative._core.trees import Layout
 from jaxnative._core.types import Scalar, Tensor, Tree
+from jaxnative._kernels.optim.scaling import scale_leaf
 from jaxnative._xla.arithmetic import nan_unless_finite
 
 
@@ -25,19 +26,17 @@ class UpdatedScale(NamedTuple):
     growth_tracker: Array
 
 
-def scale_leaf(grad: Array, factor: Array) -> Array:
-    """``grad * factor``, rounded once to the dtype of ``grad``."""
-    wide = widen(grad)
-    return (wide * factor.astype(wide.dtype)).astype(grad.dtype)
-
-
 @op
 def amp_foreach_non_finite_check_and_unscale(
     input: Tree, found_inf: Tensor, inv_scale: Tensor
 ) -> Unscaled:
     """Multiplies each leaf by ``inv_scale``, and sets ``found_inf`` to 1 if any was not finite.
 
-    The check is on the values before scaling, and never clears ``found_inf``.
+    The check is on the values before scaling, and never clears ``found_inf``. A subnormal
+    ``inv_scale`` counts as 0. ``optim.GradScaler.unscale`` has neither limit.
+
+    >>> ops.amp_foreach_non_finite_check_and_unscale([jnp.array([8.0, jnp.inf])], 0.0, 0.25)
+    Unscaled(grads=[Array([ 2., inf], dtype=float32)], found_inf=Array(1., dtype=float32))
     """
     check_kind(Kind.FLOAT, found_inf=found_inf, inv_scale=inv_scale)
     one_element("found_inf", found_inf)
@@ -45,7 +44,7 @@ def amp_foreach_non_finite_check_and_unscale(
 
     def unscale(grad: Array) -> Array:
         check_kind(Kind.FLOAT, input=grad)
-        return scale_leaf(grad, factor)
+        return scale_leaf(grad, (factor,))
 
     layout = Layout("input", input)
     grads = layout.build(layout.map(unscale))
@@ -63,6 +62,11 @@ def amp_update_scale(
     growth_interval: Scalar,
 ) -> UpdatedScale:
     """Shrinks the loss scale after an overflow, and grows it after a run of good steps.
+
+    Args:
+        input: The scale. Nothing keeps it from reaching 0, as ``optim.GradScaler`` does.
+        growth_tracker: The number of good steps in the present run.
+        growth_interval: The length of a run after which the scale grows, unless it would overflow.
 
     >>> ops.amp_update_scale(jnp.float32(8), jnp.int32(99), jnp.float32(0), 2.0, 0.5, 100)
     UpdatedScale(scale=Array(16., dtype=float32), growth_tracker=Array(0, dtype=int32))

@@ -52,6 +52,8 @@ def _map_pairs(single: Callable[..., Array], input: Tree, other: Tree, **options
 def foreach_add(input: Tree, other: Tree, *, alpha: Scalar = 1) -> Tree:
     """``input + alpha * other``, leaf by leaf.
 
+    ``other`` is a matching tree, a number, or a number for each leaf in JAX's leaf order.
+
     >>> ops.foreach_add({"a": jnp.ones(2), "b": jnp.arange(2)}, [0.5, 10])
     {'a': Array([1.5, 1.5], dtype=float32), 'b': Array([10, 11], dtype=int32)}
     """
@@ -60,7 +62,13 @@ def foreach_add(input: Tree, other: Tree, *, alpha: Scalar = 1) -> Tree:
 
 @op(aliases=_OTHER_KEYWORDS)
 def foreach_sub(input: Tree, other: Tree, *, alpha: Scalar = 1) -> Tree:
-    """``input - alpha * other``, leaf by leaf."""
+    """``input - alpha * other``, leaf by leaf.
+
+    ``other`` is a matching tree, a number, or a number for each leaf.
+
+    >>> ops.foreach_sub([jnp.array([1.0, 4.0])], [jnp.ones(2)], alpha=2)
+    [Array([-1.,  2.], dtype=float32)]
+    """
     return _map_pairs(sub, input, other, **_given(alpha=alpha))
 
 
@@ -71,37 +79,73 @@ def _given(**options: Scalar) -> dict[str, Scalar]:
 
 @op(aliases=_OTHER_KEYWORDS)
 def foreach_mul(input: Tree, other: Tree) -> Tree:
-    """``input * other``, leaf by leaf."""
+    """``input * other``, leaf by leaf.
+
+    ``other`` is a matching tree, a number, or a number for each leaf.
+
+    >>> ops.foreach_mul([jnp.array([1.0, 4.0])], 2)
+    [Array([2., 8.], dtype=float32)]
+    """
     return _map_pairs(mul, input, other)
 
 
 @op(aliases=_OTHER_KEYWORDS)
 def foreach_div(input: Tree, other: Tree) -> Tree:
-    """``input / other`` in floating point, leaf by leaf."""
+    """``input / other`` in floating point, leaf by leaf.
+
+    ``other`` is a matching tree, a number, or a number for each leaf.
+
+    >>> ops.foreach_div([jnp.array([1, 3])], 2)
+    [Array([0.5, 1.5], dtype=float32)]
+    """
     return _map_pairs(div, input, other)
 
 
 @op(aliases=_OTHER_KEYWORDS)
 def foreach_clamp_min(input: Tree, other: Tree) -> Tree:
-    """Raises each leaf to at least ``other``."""
+    """Raises each leaf to at least ``other``.
+
+    ``other`` is a matching tree, a number, or a number for each leaf.
+
+    >>> ops.foreach_clamp_min([jnp.array([1.0, 4.0])], 2)
+    [Array([2., 4.], dtype=float32)]
+    """
     return _map_pairs(clamp_min, input, other)
 
 
 @op(aliases=_OTHER_KEYWORDS)
 def foreach_clamp_max(input: Tree, other: Tree) -> Tree:
-    """Lowers each leaf to at most ``other``."""
+    """Lowers each leaf to at most ``other``.
+
+    ``other`` is a matching tree, a number, or a number for each leaf.
+
+    >>> ops.foreach_clamp_max([jnp.array([1.0, 4.0])], 2)
+    [Array([1., 2.], dtype=float32)]
+    """
     return _map_pairs(clamp_max, input, other)
 
 
 @op(aliases=_OTHER_KEYWORDS)
 def foreach_maximum(input: Tree, other: Tree) -> Tree:
-    """The larger of ``input`` and ``other``, leaf by leaf."""
+    """The larger of ``input`` and ``other``, leaf by leaf.
+
+    ``other`` is a matching tree, a number, or a number for each leaf.
+
+    >>> ops.foreach_maximum([jnp.array([1.0, 4.0])], [jnp.full(2, 2.0)])
+    [Array([2., 4.], dtype=float32)]
+    """
     return _map_pairs(maximum, input, other)
 
 
 @op(aliases=_OTHER_KEYWORDS)
 def foreach_minimum(input: Tree, other: Tree) -> Tree:
-    """The smaller of ``input`` and ``other``, leaf by leaf."""
+    """The smaller of ``input`` and ``other``, leaf by leaf.
+
+    ``other`` is a matching tree, a number, or a number for each leaf.
+
+    >>> ops.foreach_minimum([jnp.array([1.0, 4.0])], [jnp.full(2, 2.0)])
+    [Array([1., 2.], dtype=float32)]
+    """
     return _map_pairs(minimum, input, other)
 
 
@@ -118,19 +162,37 @@ def _map_triples(
 
 @op(aliases={"scalars": "value"})
 def foreach_addcmul(input: Tree, tensor1: Tree, tensor2: Tree, value: Tree = 1) -> Tree:
-    """``input + value * tensor1 * tensor2``, leaf by leaf."""
+    """``input + value * tensor1 * tensor2``, leaf by leaf.
+
+    ``value`` is a number, or a number for each leaf.
+
+    >>> ops.foreach_addcmul([jnp.ones(2)], [jnp.array([1.0, 4.0])], [jnp.full(2, 2.0)], 0.5)
+    [Array([2., 5.], dtype=float32)]
+    """
     return _map_triples(addcmul, input, tensor1, tensor2, value)
 
 
 @op(aliases={"scalars": "value"})
 def foreach_addcdiv(input: Tree, tensor1: Tree, tensor2: Tree, value: Tree = 1) -> Tree:
-    """``input + value * tensor1 / tensor2``, leaf by leaf."""
+    """``input + value * tensor1 / tensor2``, leaf by leaf.
+
+    ``value`` is a number, or a number for each leaf.
+
+    >>> ops.foreach_addcdiv([jnp.ones(2)], [jnp.array([1.0, 4.0])], [jnp.full(2, 2.0)], 4)
+    [Array([3., 9.], dtype=float32)]
+    """
     return _map_triples(addcdiv, input, tensor1, tensor2, value)
 
 
 @op(aliases={"weights": "weight"})
 def foreach_lerp(input: Tree, tensors1: Tree, weight: Tree) -> Tree:
-    """``input + weight * (tensors1 - input)``, leaf by leaf."""
+    """``input + weight * (tensors1 - input)``, leaf by leaf.
+
+    ``weight`` is a matching tree, a number, or a number for each leaf.
+
+    >>> ops.foreach_lerp([jnp.zeros(2)], [jnp.array([1.0, 4.0])], 0.5)
+    [Array([0.5, 2. ], dtype=float32)]
+    """
     layout = Layout("input", input)
     ends, weights = layout.match("tensors1", tensors1), _per_leaf(layout, "weight", weight)
     return layout.build(layout.map(lerp, ends, weights))
@@ -139,6 +201,8 @@ def foreach_lerp(input: Tree, tensors1: Tree, weight: Tree) -> Tree:
 @op(jit=False)
 def foreach_norm(input: Tree, ord: Scalar = 2, dtype: DTypeLike | None = None) -> Tree:
     """The vector norm of each leaf. Orders 0, 1, 2 and the infinities compile their own program.
+
+    ``dtype`` is what to compute in and return, if wider than the leaves'.
 
     >>> ops.foreach_norm([jnp.array([3.0, 4.0]), jnp.ones(4)])
     [Array(5., dtype=float32), Array(2., dtype=float32)]

@@ -1,4 +1,4 @@
-"""Loss scaling and clipping against torch.amp and torch.nn.utils."""
+"""Loss scaling against torch.amp."""
 
 import math
 
@@ -10,42 +10,9 @@ import torch
 
 from jaxnative import interop, optim
 from tests.harness import assert_matches, assert_refused
-from tests.optim.twins import SHAPES, random_tensors, set_grads
+from tests.optim.twins import FILLED, random_tensors, set_grads
 
 pytestmark = pytest.mark.optimised
-
-FILLED = {name: shape for name, shape in SHAPES.items() if name != "void"} | {"large": (5000,)}
-
-
-@pytest.mark.parametrize("norm_type", [2.0, 1, 3.5, 0.0, math.inf])
-@pytest.mark.parametrize("max_norm", [0.5, 1e6])
-@pytest.mark.parametrize("poison", [0, math.nan, math.inf])
-def test_clipping_matches_pytorch(norm_type, max_norm, poison):
-    grads, tensors = random_tensors(shapes=FILLED), random_tensors(shapes=FILLED)
-    grads["large"][17] = poison
-    set_grads(tensors, grads)
-    norm = torch.nn.utils.clip_grad_norm_(tensors.values(), max_norm, norm_type)
-    clipped = optim.clip_grad_norm(interop.from_torch(grads), max_norm, norm_type)
-    assert_matches(clipped, ({name: tensor.grad for name, tensor in tensors.items()}, norm))
-
-
-def test_clipping_in_half_precision_does_not_overflow():
-    grads = {"half": jnp.array([300, 400], jnp.float16), "none": None, "void": jnp.ones(0)}
-    clipped, norm = optim.clip_grad_norm(grads, 1.0)
-    np.testing.assert_array_equal(clipped["half"], np.float16([0.6, 0.8]), strict=True)
-    assert norm == 500
-    assert clipped["none"] is None
-
-
-def test_clipping_nothing_or_zeros():
-    assert optim.clip_grad_norm({}, 1.0) == ({}, 0)
-    gradient = jax.grad(lambda g: optim.clip_grad_norm(g, 1.0)[0].sum())(jnp.zeros(2))
-    np.testing.assert_array_equal(gradient, [1, 1])
-
-
-def test_clipping_can_refuse_a_norm_that_is_not_finite():
-    grads = [jnp.array([jnp.inf])]
-    assert_refused(optim.clip_grad_norm, grads, 1.0, error_if_nonfinite=True, match="norm of inf")
 
 
 def fused(scaler, opt, params, grads, state):
@@ -102,8 +69,11 @@ def test_an_overflowed_step_changes_nothing():
 
 def test_finite_gradients_whose_norm_overflows_are_no_overflow():
     opt, params = optim.Adam(), jnp.ones(5000)
-    *_, stats = fused(optim.GradScaler(init_scale=1), opt, params, params * 1e30, opt.init(params))
-    assert (stats.grad_norm, stats.found_inf) == (math.inf, False)
+    for size, norm in [(1e30, 5000**0.5 * 1e30), (1e38, math.inf)]:
+        stats = fused(optim.GradScaler(init_scale=1), opt, params, params * size, opt.init(params))[
+            3
+        ]
+        assert (stats.grad_norm, stats.found_inf) == (pytest.approx(norm, rel=1e-5), False)
 
 
 @pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16, jnp.complex64])
@@ -137,6 +107,7 @@ def test_the_scaler_is_an_immutable_pytree():
         {"backoff_factor": 1.0},
         {"growth_interval": 0},
         {"init_scale": 0.0},
+        {"min_scale": 0.0},
         {"device": 1024.0},
     ],
     ids=str,

@@ -1,6 +1,4 @@
-"""The fused Adam and loss-scaling ops against ATen."""
-
-import math
+"""The fused Adam ops against ATen."""
 
 import jax.numpy as jnp
 import torch
@@ -13,6 +11,7 @@ from tests.harness import (
     Row,
     assert_matches,
     assert_refused,
+    check_call,
     suite,
 )
 
@@ -41,46 +40,20 @@ def adam_samples(make):
     yield adam_call(make, amsgrad=True, peaks=False)
 
 
-def unscale_samples(make):
-    def call(tensors, found_inf=0.0, inv_scale=0.25):
-        return Call(tensors, torch.tensor([found_inf]), torch.tensor(inv_scale))
-
-    yield call([make(3, 5), make(), make(0)])
-    yield call([make(5000), torch.cat([make(5000), make.of([math.nan])])])
-    yield call([make(2, dtype=torch.float16), make.of([-math.inf, 1])])
-    yield call([make(3)], found_inf=5.0)
-    yield call([torch.tensor([3e38])], inv_scale=4.0)
-    yield call([make(3, dtype=torch.int32)])
-    yield Call([make(3)], torch.zeros(2), torch.ones(()))
-
-
-def scale_samples(make):
-    for scale, tracker, found_inf in [
-        (8, 2, 0),
-        (8, 1, 0),
-        (8, 5, 0),
-        (3e38, 2, 0),
-        (8, 2, 1),
-        (8, 2, math.nan),
-        (8, 2, -1),
-    ]:
-        state = make.of([scale]), torch.tensor([tracker], dtype=torch.int32), make.of([found_inf])
-        yield Call(*state, 2.0, 0.3, 3)
-    yield Call(make(2), torch.zeros(1, dtype=torch.int32), make.of([0]), 2.0, 0.5, 3)
-
-
-# ATen has no derivative for any of these.
-TestFused = suite(
+# ATen has no derivative for these.
+TestFusedAdam = suite(
     *(
-        Row(name, samples, getattr(aten, f"_{name}"), dtypes, differentiable=False)
-        for name, samples, dtypes in [
-            ("fused_adam", adam_samples, FLOATS),
-            ("fused_adamw", adam_samples, FLOATS),
-            ("amp_foreach_non_finite_check_and_unscale", unscale_samples, FLOATS),
-            ("amp_update_scale", scale_samples, (torch.float32,)),
-        ]
-    )
+        Row(name, adam_samples, getattr(aten, f"_{name}"), FLOATS, differentiable=False)
+        for name in ("fused_adam", "fused_adamw")
+    ),
 )
+
+
+def test_fused_adam_divides_by_the_largest_scale():
+    call = adam_call(Maker(torch.float32), grad_scale=2.0**127)
+    for grad in call.args[1]:
+        grad *= 2.0**125
+    check_call(ops.fused_adam, aten._fused_adam, call)
 
 
 def test_fused_adam_takes_pytrees_and_a_vector_of_steps():

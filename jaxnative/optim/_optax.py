@@ -1,0 +1,50 @@
+"""Presents an optimizer as Optax's pair of functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+
+from jaxnative._core.types import Tree
+from jaxnative.optim._state import is_parameter
+
+_STEP_KEYWORDS = ("found_inf", "grad_scale", "lr")
+
+
+class Transformation(NamedTuple):
+    """The pair of functions that Optax, Flax and Equinox take as an optimizer."""
+
+    init: Callable[[Tree], Tree]
+    update: Callable[..., tuple[Tree, Tree]]
+
+
+def as_transformation(
+    name: str, init: Callable[[Tree], Tree], step: Callable[..., tuple[Tree, Tree]]
+) -> Transformation:
+    """Of Optax's own class if Optax is installed, since it passes keywords on to no other."""
+
+    def update(
+        updates: Tree, state: Tree, params: Tree = None, **keywords: Any
+    ) -> tuple[Tree, Tree]:
+        if params is None:
+            raise ValueError(f"{name}: update needs params, got None")
+        # Every member of a chain is given the keywords that are meant for any.
+        own = {key: keywords[key] for key in _STEP_KEYWORDS if key in keywords}
+        stepped, state = step(params, updates, state, **own)
+        return jax.tree.map(_change, stepped, params), state
+
+    try:
+        from optax import GradientTransformationExtraArgs
+    except ImportError:
+        return Transformation(init, update)
+    return cast(Transformation, GradientTransformationExtraArgs(init, update))
+
+
+def _change(new: Any, old: Any) -> Any:
+    if is_parameter(old):
+        return new - old
+    is_number = hasattr(old, "dtype") and jnp.issubdtype(old.dtype, jnp.number)
+    return jnp.zeros_like(old) if is_number else None

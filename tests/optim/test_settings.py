@@ -1,0 +1,54 @@
+"""The optimizers under JAX's settings for debugging and strictness."""
+
+import contextlib
+
+import chex
+import jax
+import jax.numpy as jnp
+import pytest
+
+from jaxnative import optim
+
+OPTIMIZERS = [
+    kind
+    for kind in map(vars(optim).get, optim.__all__)
+    if hasattr(kind, "init") and hasattr(kind, "step")
+]
+PARAMS = {
+    "half": jnp.ones((2, 3), jnp.bfloat16),
+    "single": jnp.arange(3.0),
+    "complex": jnp.array(1 + 2j, jnp.complex64),
+}
+
+
+@contextlib.contextmanager
+def strict():
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+def train(kind, lr):
+    group = optim.ParamGroup(
+        lambda _, leaf: leaf.ndim == 1, lr=lambda n: 0.1 / (1 + n.astype(float))
+    )
+    opt, scaler = kind(lr, groups=[group]), optim.GradScaler(init_scale=4)
+    params, state, scaler, stats = scaler.step(
+        opt, PARAMS, PARAMS, opt.init(PARAMS), max_grad_norm=1
+    )
+    grads, found_inf = scaler.unscale(params)
+    grads, norm = optim.clip_grad_norm(grads, 0.5, 1)
+    updates = opt.as_optax().update(grads, state, params, found_inf=found_inf, grad_scale=2, lr=1)
+    return updates, stats, scaler.update(found_inf).scale(norm), scaler.update(0, new_scale=lr)
+
+
+@pytest.mark.parametrize("kind", OPTIMIZERS)
+def test_no_setting_changes_a_step(kind):
+    expected = train(kind, 0.25)
+    for setting in (jax.disable_jit, strict):
+        with setting():
+            actual = train(kind, 0.25)
+        chex.assert_trees_all_equal(actual, expected, strict=True)
+    for x64 in (False, True):
+        with strict(), jax.enable_x64(x64):
+            traced = jax.eval_shape(lambda lr: train(kind, lr), jnp.float32(0.25))
+        chex.assert_trees_all_equal_shapes_and_dtypes(traced, expected)
