@@ -2,6 +2,7 @@
 
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxnative import interop, ops
-from jaxnative._kernels.nn import convolution
+from jaxnative._kernels.nn import convolution, depthwise
 from jaxnative._kernels.nn.windows import Window
 from tests.harness import (
     Maker,
@@ -61,11 +62,43 @@ def test_cpu_kernels_agree_with_xla(axes):
         native = functools.partial(convolution.by_xla, x, window=window)
         return (
             (convolution._by_matrix_products(x, weight, window), native(weight)),
-            (convolution._by_shifts(x, weight[:, :1], window), native(weight[:, :1], groups=2)),
+            (depthwise.depthwise(x, weight[:, :1], window), native(weight[:, :1], groups=2)),
         )
 
     for tuned, native in pairs(x, weight):
         np.testing.assert_allclose(tuned, native, atol=1e-5)
+
+
+def _by_device(convolve):
+    mesh, spec = jax.sharding.Mesh(jax.devices()[:2], "batch"), jax.sharding.PartitionSpec
+    return jax.shard_map(
+        convolve, mesh=mesh, in_specs=(spec("batch"), spec()), out_specs=spec("batch")
+    )
+
+
+def _gradient(convolve):
+    return jax.grad(lambda *operands: jnp.sum(jnp.sin(convolve(*operands))), (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("size", "derivative"),
+    [
+        (3, lambda f: lambda x, w: jax.jvp(f, (x, w), (x, w))),
+        (3, lambda f: lambda x, w: jax.vmap(_gradient(f), (0, None))(x[:, None], w)),
+        (3, lambda f: lambda x, w: jax.jvp(_gradient(f), (x, w), (x, w))),
+        (3, lambda f: _gradient(lambda x, w: sum(map(jnp.linalg.norm, _gradient(f)(x, w))))),
+        (3, lambda f: _gradient(_by_device(f))),
+        (3, lambda f: _gradient(jax.checkpoint(f))),
+        (70, _gradient),
+    ],
+    ids=["forward", "per example", "forward over reverse", "twice", "by device", "remat", "long"],
+)
+def test_depthwise_derivatives_agree_with_xla(make, size, derivative):
+    window = Window((size,), (1,), (2,), (1,))
+    kernels = depthwise.depthwise, functools.partial(convolution.by_xla, groups=2)
+    functions = [derivative(functools.partial(kernel, window=window)) for kernel in kernels]
+    operands = make(2, 2, size + 3).numpy(), make(4, 1, size).numpy()
+    chex.assert_trees_all_close(*(jax.jit(f)(*operands) for f in functions), rtol=1e-4, atol=1e-4)
 
 
 def test_depthwise_memory_does_not_grow_with_the_kernel():

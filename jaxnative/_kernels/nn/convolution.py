@@ -1,25 +1,21 @@
 """Convolutions of ``[batch, channels, *spatial]`` arrays."""
 
 import functools
-import itertools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxnative._core.derivatives import with_derivatives
-from jaxnative._core.dtypes import compute_dtype, matmul_precision, widen
+from jaxnative._core.dtypes import matmul_precision, widen
 from jaxnative._kernels.linalg.products import accumulating
+from jaxnative._kernels.nn.depthwise import depthwise, varying_alike
 from jaxnative._kernels.nn.windows import (
     MOST_SLICES,
     Sizes,
     Window,
     padded,
     patches,
-    spaced,
     tiles_to_channels,
 )
 from jaxnative._xla.cutting import may_cut
@@ -28,7 +24,6 @@ from jaxnative._xla.platforms import on_cpu
 _ELEMENTS_PER_BLOCK = 1 << 20
 _ELEMENTS_IN_CACHE = 1 << 22
 _CHANNELS_FOR_THREADS = 128
-_TAPS_PER_PASS = 32
 
 
 def convolve(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
@@ -44,12 +39,11 @@ def convolve(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
 
 def convolve_transposed(x: Array, weight: Array, window: Window, groups: int, size: Sizes) -> Array:
     """The transpose of ``convolve`` for an input of spatial ``size``, applied to ``x``."""
-    reach = [
-        span - 1 - padding for span, padding in zip(window.spans(), window.padding, strict=True)
-    ]
-    spread = [(n - 1) * stride + 1 for n, stride in zip(x.shape[2:], window.stride, strict=True)]
-    edges = [(r, m + p - n) for r, m, p, n in zip(reach, size, window.padding, spread, strict=True)]
-    ones = (1,) * len(size)
+    ones, zeros = (1,) * len(size), (0,) * len(size)
+    whole = window.covered(x.shape[2:])
+    crops = [(-p, m + p - n) for p, m, n in zip(window.padding, size, whole, strict=True)]
+    # It is also a convolution by the mirrored kernel, of x spread out by the stride and padded so.
+    edges = [(s - 1 + a, s - 1 + b) for s, (a, b) in zip(window.spans(), crops, strict=True)]
 
     def mirrored(weight: Array) -> Array:
         grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
@@ -64,23 +58,20 @@ def convolve_transposed(x: Array, weight: Array, window: Window, groups: int, si
             rhs_dilation=window.dilation,
             feature_group_count=groups,
         )
-        return _accumulating(convolution, x, mirrored(weight))
+        return accumulating(convolution, x, mirrored(weight))
 
     def tuned(x: Array, weight: Array) -> Array:
-        x, weight = widen(x), widen(weight)
+        x, weight = varying_alike(widen(x), widen(weight))
+        unpadded = window._replace(padding=zeros)
         if not (may_cut(x) and may_cut(weight)):
             return native(x, weight)
         if is_integer or window.stride == ones:
             gaps = [(*edge, stride - 1) for edge, stride in zip(edges, window.stride, strict=True)]
             x = lax.pad(x, x.dtype.type(0), [(0, 0, 0), (0, 0, 0), *gaps])
-            plain = window._replace(stride=ones, padding=(0,) * len(size))
-            return _tuned(x, mirrored(weight), plain, groups)
-        unpadded = window._replace(padding=(0,) * len(size))
-        whole = window.covered(x.shape[2:])
-        zeros = jnp.zeros((len(x), weight.shape[1] * groups, *whole), x.dtype)
-        [result] = jax.vjp(lambda y: _tuned(y, weight, unpadded, groups), zeros)[1](x)
-        crops = [(-p, m + p - n) for p, m, n in zip(window.padding, size, whole, strict=True)]
-        return padded(result, crops)
+            return _tuned(x, mirrored(weight), unpadded._replace(stride=ones), groups)
+        # The gradient of the strided convolution spends no products on the gaps.
+        image = jnp.zeros_like(x, shape=(len(x), weight.shape[1] * groups, *whole))
+        return padded(jax.vjp(lambda y: _tuned(y, weight, unpadded, groups), image)[1](x)[0], crops)
 
     is_integer = jnp.issubdtype(x.dtype, jnp.integer)
     return tuned(x, weight) if is_integer else on_cpu(tuned, native, x, weight)
@@ -94,28 +85,16 @@ def by_xla(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
         rhs_dilation=window.dilation,
         feature_group_count=groups,
     )
-    return _accumulating(convolution, x, weight)
-
-
-def _accumulating(convolution: Callable[..., Array], x: Array, weight: Array) -> Array:
-    """JAX's gradient of a convolution with a wider result would widen the operands too."""
-    wide = functools.partial(accumulating, convolution)
-    if compute_dtype(x.dtype) == x.dtype:
-        return wide(x, weight)
-    return with_derivatives(
-        wide,
-        lambda t, y, x, w: widen(convolution(t, w)),
-        lambda t, y, x, w: widen(convolution(x, t)),
-    )(x, weight)
+    return accumulating(convolution, x, weight)
 
 
 def _tuned(x: Array, weight: Array, window: Window, groups: int) -> Array:
-    if groups > 1 and weight.shape[1] == 1 and may_cut(x) and may_cut(weight):
-        return _depthwise(x, weight, window)
     if not (may_cut(x) and may_cut(weight)):
         return by_xla(x, weight, window, groups)
     if groups == 1:
         return _dense(x, weight, window)
+    if weight.shape[1] == 1:
+        return depthwise(x, weight, window)
     by_group = jax.vmap(functools.partial(_by_matrix_products, window=window), (1, 0), 1)
     x = x.reshape(len(x), groups, -1, *x.shape[2:])
     return lax.collapse(by_group(x, weight.reshape(groups, -1, *weight.shape[1:])), 1, 3)
@@ -129,18 +108,6 @@ def _dense(x: Array, weight: Array, window: Window) -> Array:
         return _by_matrix_products(x, weight, Window(ones, ones, window.padding, ones))
     kernel = by_xla if _xla_is_quicker(x, weight, window) else _by_matrix_products
     return kernel(x, weight, window)
-
-
-def _depthwise(x: Array, weight: Array, window: Window) -> Array:
-    """The convolution of each channel alone, by ``weight`` of ``[channels * k, 1, *size]``."""
-    shifts = functools.partial(_by_shifts, window=window)
-    # The transpose of an unrolled loop holds a copy of the input for each tap.
-    rolled = functools.partial(shifts, unroll=1)
-    return with_derivatives(
-        shifts,
-        lambda t, y, x, w: jax.jvp(lambda x: rolled(x, w), [x], [t])[1],
-        lambda t, y, x, w: jax.jvp(lambda w: rolled(x, w), [w], [t])[1],
-    )(x, weight)
 
 
 def _xla_is_quicker(x: Array, weight: Array, window: Window) -> bool:
@@ -235,27 +202,3 @@ def _product_by_rows(matrix: Array, x: Array, window: Window) -> Array:
         return jnp.where(is_inside[None, None], padded(term, edges), blank[:, None, None])
 
     return functools.reduce(jnp.add, map(shifted, window.offsets()[0], terms, blanks))
-
-
-def _by_shifts(x: Array, weight: Array, window: Window, unroll: int = _TAPS_PER_PASS) -> Array:
-    """A weighted sum of shifted slices. XLA makes one pass of each unrolled run of taps."""
-    batch, channels, *spatial = x.shape
-    size = window.output_size(tuple(spatial))
-    spans = [spaced(0, n, stride) for n, stride in zip(size, window.stride, strict=True)]
-    source = padded(x, window.edges())[:, :, None]
-    starts = np.array([(0, 0, 0, *tap) for tap in itertools.product(*window.offsets())], np.int32)
-    factors = weight.reshape(len(weight), -1).T.reshape(
-        len(starts), 1, channels, -1, *[1] * len(size)
-    )
-    extent = (batch, channels, 1, *(span.stop for span in spans))
-
-    @functools.partial(jax.checkpoint, prevent_cse=False)
-    def term(start: Array, factor: Array) -> Array:
-        shifted = lax.dynamic_slice(source, start, extent, allow_negative_indices=False)
-        return shifted[..., *spans] * factor
-
-    zeros = jnp.zeros_like(term(starts[0], factors[0]))
-    total, _ = lax.scan(
-        lambda total, tap: (total + term(*tap), None), zeros, (starts, factors), unroll=unroll
-    )
-    return total.reshape(batch, len(weight), *size)

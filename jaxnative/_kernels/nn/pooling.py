@@ -81,15 +81,14 @@ def window_max(x: Array, window: Window) -> _Candidate:
 def max_among(x: Array, positions: Sequence[Array]) -> _Candidate:
     """Like ``window_max``, with each axis's windows given as ``[..., count, size]`` positions."""
     rank = len(positions)
-    flat = jnp.zeros((), index_dtype())
-    for axis, along in enumerate(positions):
-        own = (axis - 2 * rank, axis - rank)
-        others = [other for other in range(-2 * rank, 0) if other not in own]
-        flat = flat * x.shape[axis - rank] + jnp.expand_dims(along, others).astype(flat.dtype)
-    flat = lax.collapse(lax.broadcast_to_rank(flat, x.ndim + rank), x.ndim)
-    seen = _picked(lax.stop_gradient(x), flat, rank)
-    pairs = seen, jnp.zeros_like(seen, flat.dtype) + flat
-    _, chosen = lax.reduce(pairs, _no_candidate(x), _better, [x.ndim])
+    flat = _positions(x.shape[-rank:])
+    best, chosen = lax.stop_gradient(x), jnp.zeros_like(x, flat.dtype) + flat
+    for axis, along in enumerate(positions, x.ndim - rank):
+        others = [other for other in range(-rank, 0) if other != axis - x.ndim]
+        places = lax.broadcast_to_rank(jnp.expand_dims(lax.collapse(along, -2), others), x.ndim)
+        shape = (*best.shape[:axis], *along.shape[-2:], *best.shape[axis + 1 :])
+        seen = [_taken(part, places, axis).reshape(shape) for part in (best, chosen)]
+        best, chosen = lax.reduce(tuple(seen), _no_candidate(x), _better, [axis + 1])
     return replicating(functools.partial(_picked, rank=rank), x, chosen), chosen
 
 
@@ -120,8 +119,11 @@ def _picked(x: Array, indices: Array, rank: int) -> Array:
     """The elements at flat ``indices`` in the last ``rank`` axes, or 0 beyond them."""
     count = x.ndim - rank
     rows, places = lax.collapse(x, count), lax.collapse(indices, count)
-    taken = jnp.take_along_axis(rows, places, -1, "fill", 0, wrap_negative_indices=False)
-    return taken.reshape(x.shape[:count] + indices.shape[count:])
+    return _taken(rows, places, -1).reshape(x.shape[:count] + indices.shape[count:])
+
+
+def _taken(x: Array, places: Array, axis: int) -> Array:
+    return jnp.take_along_axis(x, places, axis, "fill", 0, wrap_negative_indices=False)
 
 
 def _unrolls(x: Array, window: Window) -> bool:

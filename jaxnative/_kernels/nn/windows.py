@@ -1,19 +1,24 @@
 """Windows that slide over the last axes of an array, as in convolution and pooling."""
 
+import functools
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.export import is_symbolic_dim
 from jax.typing import ArrayLike
 
+from jaxnative._core.derivatives import with_derivatives
 from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.platforms import on_cpu
 
 Sizes = tuple[int, ...]
 Edges = Sequence[tuple[int, int]]
+Extension = Literal["reflect", "edge", "wrap"]
 
 # XLA joins this many slices in one loop. Beyond that it compiles a loop for each.
 MOST_SLICES = 8
@@ -67,39 +72,79 @@ def padded(x: Array, edges: Edges, fill: ArrayLike = 0) -> Array:
     return lax.pad(x, jnp.asarray(fill, x.dtype), [(*edge, 0) for edge in (*leading, *edges)])
 
 
+def extended(x: Array, edges: Edges, mode: Extension) -> Array:
+    """``jnp.pad`` of the last axes. That makes a pass for each axis, where gathers make one."""
+    first = x.ndim - len(edges)
+
+    def plain(x: Array) -> Array:
+        return jnp.pad(x, [*[(0, 0)] * first, *edges], mode)
+
+    def gathered(x: Array) -> Array:
+        for axis, edge in enumerate(edges, first):
+            x = x[*[slice(None)] * axis, np.pad(np.arange(x.shape[axis]), edge, mode)]
+        return x
+
+    if len(edges) == 1 or not may_cut(x) or any(map(is_symbolic_dim, itertools.chain(*edges))):
+        return plain(x)
+    return with_derivatives(functools.partial(on_cpu, gathered, plain), lambda t, y, x: plain(t))(x)
+
+
 def spaced(start: int, count: int, step: int) -> slice:
     return slice(start, start + (count - 1) * step + 1, step)
 
 
 def members(x: Array, window: Window, fill: ArrayLike = 0) -> list[Array]:
-    """What each tap sees of ``x``, in row-major order."""
+    """What each tap sees of ``x``, in row-major order. Spatial sizes must be known."""
     count = window.output_size(x.shape[-len(window.size) :])
-    x, taps = padded(x, window.edges(), fill), itertools.product(*window.offsets())
-    return [x[..., *map(spaced, tap, count, window.stride)] for tap in taps]
+    parts = [_padded_to_strides(x, window, fill)]
+    for axis in range(-len(count), 0):
+        parts = [tap for part in parts for tap in _taps(part, window, axis, count[axis])]
+    return parts
 
 
 def patches(x: Array, window: Window, onto: int) -> Array:
     """What each tap sees of ``x``, joined in row-major order along the leading axis ``onto``."""
     count = window.output_size(x.shape[-len(window.size) :])
-    x = padded(x, window.edges())
+    x = _padded_to_strides(x, window, 0)
     # An axis at a time, so that compile time grows with the kernel's sides and not its volume.
     for axis in range(-1, -1 - len(count), -1):
-        offsets, stride = window.offsets()[axis], window.stride[axis]
-        later = [slice(None)] * (-1 - axis)
-        if len(offsets) <= MOST_SLICES and may_cut(x, axis):
-            parts = [x[..., spaced(at, count[axis], stride), *later] for at in offsets]
-            x = jnp.concatenate(parts, onto)
+        if window.size[axis] <= MOST_SLICES and may_cut(x, axis):
+            x = jnp.concatenate(_taps(x, window, axis, count[axis]), onto)
         else:
-            positions = jnp.array(offsets)[:, None] + stride * jnp.arange(count[axis])[None]
-            seen = x.at[..., positions, *later].get(mode="promise_in_bounds")
+            starts = window.stride[axis] * jnp.arange(count[axis])
+            positions = jnp.array(window.offsets()[axis])[:, None] + starts[None]
+            seen = x.at[..., positions, *[slice(None)] * (-1 - axis)].get(mode="promise_in_bounds")
             x = lax.collapse(jnp.moveaxis(seen, axis - 1, onto), onto, onto + 2)
     return x
+
+
+def _padded_to_strides(x: Array, window: Window, fill: ArrayLike) -> Array:
+    """Adds the window's padding, and as much more as makes each axis a multiple of its stride."""
+    fields = zip(x.shape[-len(window.size) :], window.edges(), window.stride, strict=True)
+    return padded(x, [(a, b + -(n + a + b) % stride) for n, (a, b), stride in fields], fill)
+
+
+def _taps(x: Array, window: Window, axis: int, count: int) -> list[Array]:
+    """What each tap along the negative ``axis`` sees of the padded ``x``.
+
+    On CPU the gradient of a strided slice is ten times slower than interleaving whole phases.
+    """
+    offsets, stride, axis = window.offsets()[axis], window.stride[axis], x.ndim + axis
+    if not 1 < stride <= MOST_SLICES:
+        return [x[*[slice(None)] * axis, spaced(at, count, stride)] for at in offsets]
+    phases = jnp.unstack(_split_axis(x, axis, stride), axis=axis + 1)
+    starts = (divmod(at, stride) for at in offsets)
+    return [lax.slice_in_dim(phases[i], start, start + count, axis=axis) for start, i in starts]
+
+
+def _split_axis(x: Array, axis: int, inner: int) -> Array:
+    return x.reshape(*x.shape[:axis], x.shape[axis] // inner, inner, *x.shape[axis + 1 :])
 
 
 def tiles_to_channels(x: Array, size: Sizes) -> Array:
     """``[..., C, *spatial]`` to ``[..., C * prod(size), *spatial // size]``, which must divide."""
     first = x.ndim - len(size)
     for axis, k in zip(itertools.count(first, 2), size):  # A sharded array splits one at a time.
-        x = x.reshape(*x.shape[:axis], x.shape[axis] // k, k, *x.shape[axis + 1 :])
+        x = _split_axis(x, axis, k)
     x = x.transpose(*range(first), *range(first + 1, x.ndim, 2), *range(first, x.ndim, 2))
     return lax.collapse(x, first - 1, first + len(size))

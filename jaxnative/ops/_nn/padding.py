@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.derivatives import replicating
@@ -12,11 +11,11 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import require
-from jaxnative._kernels.nn.windows import Edges, Sizes, padded
+from jaxnative._kernels.nn.windows import Edges, Extension, Sizes, extended, padded
 from jaxnative._xla.cutting import reaches
 from jaxnative.ops._nn.spatial import any_below, channels_of, check_filled
 
-_NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_NUMPY_MODES: dict[str, Extension] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def _edges(input: Array, pad: Dims) -> Edges:
@@ -59,8 +58,7 @@ def _from_within(input: Array, edges: Edges, mode: str) -> Array:
     if mode != "replicate" and any_below(int(mode == "reflect"), room):
         bound = "less than" if mode == "reflect" else "at most"
         raise ValueError(f"{mode} padding must be {bound} the sizes {spatial}, got {additions}")
-    widths = [*[(0, 0)] * (input.ndim - rank), *additions]
-    return replicating(lambda x: padded(jnp.pad(x, widths, _NUMPY_MODES[mode]), crops), input)
+    return replicating(lambda x: padded(extended(x, additions, _NUMPY_MODES[mode]), crops), input)
 
 
 def _in_rank(rank: int, input: Array, padding: Dims, mode: str) -> Array:

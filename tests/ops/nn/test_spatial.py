@@ -48,6 +48,14 @@ def test_a_sharded_batch_stays_sharded(name):
 
 
 @pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_may_run_on_each_device_alone(name):
+    mesh, spec = jax.sharding.Mesh(jax.devices(), "batch"), jax.sharding.PartitionSpec("batch")
+    mapped = jax.shard_map(with_gradient(LAYERS[name]), mesh=mesh, in_specs=spec, out_specs=spec)
+    x = np.ones((jax.device_count(), 4, 6, 6), np.float32)
+    assert jax.eval_shape(mapped, x)[1].shape == x.shape
+
+
+@pytest.mark.parametrize("name", LAYERS)
 def test_the_gradient_takes_a_batch_of_unknown_size(name):
     x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 4, 6, 6"), np.float32)
     assert jax.eval_shape(with_gradient(LAYERS[name]), x)[1].shape == x.shape
