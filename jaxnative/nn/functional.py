@@ -32,6 +32,7 @@ from jaxnative.ops import adaptive_avg_pool3d as adaptive_avg_pool3d
 from jaxnative.ops import adaptive_max_pool1d_with_indices as adaptive_max_pool1d_with_indices
 from jaxnative.ops import adaptive_max_pool2d_with_indices as adaptive_max_pool2d_with_indices
 from jaxnative.ops import adaptive_max_pool3d_with_indices as adaptive_max_pool3d_with_indices
+from jaxnative.ops import affine_grid as affine_grid
 from jaxnative.ops import avg_pool1d as avg_pool1d
 from jaxnative.ops import avg_pool2d as avg_pool2d
 from jaxnative.ops import avg_pool3d as avg_pool3d
@@ -60,6 +61,7 @@ from jaxnative.ops import fractional_max_pool3d_with_indices as fractional_max_p
 from jaxnative.ops import gaussian_nll_loss as gaussian_nll_loss
 from jaxnative.ops import gelu as gelu
 from jaxnative.ops import glu as glu
+from jaxnative.ops import grid_sample as grid_sample
 from jaxnative.ops import group_norm as group_norm
 from jaxnative.ops import grouped_mm as grouped_mm
 from jaxnative.ops import gumbel_softmax as gumbel_softmax
@@ -69,6 +71,7 @@ from jaxnative.ops import hardswish as hardswish
 from jaxnative.ops import hardtanh as hardtanh
 from jaxnative.ops import hardtanh_ as hardtanh_
 from jaxnative.ops import huber_loss as huber_loss
+from jaxnative.ops import interpolate as interpolate
 from jaxnative.ops import l1_loss as l1_loss
 from jaxnative.ops import layer_norm as layer_norm
 from jaxnative.ops import leaky_relu as leaky_relu
@@ -126,3 +129,6 @@ from jaxnative.ops import threshold as threshold
 from jaxnative.ops import threshold_ as threshold_
 from jaxnative.ops import triplet_margin_loss as triplet_margin_loss
 from jaxnative.ops import triplet_margin_with_distance_loss as triplet_margin_with_distance_loss
+from jaxnative.ops import upsample as upsample
+from jaxnative.ops import upsample_bilinear as upsample_bilinear
+from jaxnative.ops import upsample_nearest as upsample_nearest

@@ -20,6 +20,7 @@ from tests.harness import (
     jax_dtype,
     suite,
 )
+from tests.ops.linalg.sums import SUMS
 
 
 def exponents(make):
@@ -44,7 +45,23 @@ def compare_exponentials(result, expected, *, call, **_):
     )
 
 
+def powers(make):
+    a = make(2, 3, 3, low=-0.5, high=0.5) + torch.eye(3)
+    yield from (Call(a, n) for n in (5, -3, 0))
+    yield Call(make(2, 2, dtype=torch.int32), 6)
+    yield Call(make(2, 2, dtype=torch.int32), -1)
+    yield Call(torch.ones(2, 2), -1)
+    yield Call(make(2, 3), 0)
+
+
+def determinants(make):
+    yield Call(make(2, 3, 3, low=-1, high=1) + 3 * torch.eye(3))
+    yield Call(make(2, 3))
+
+
 TestMatrixFunctions = suite(
+    Row("matrix_power", powers, dtypes=(torch.float32,), opinfo="linalg.matrix_power", **SUMS),
+    Row("logdet", determinants, dtypes=(torch.float32,)),
     Row(
         "linalg_matrix_exp",
         exponents,
