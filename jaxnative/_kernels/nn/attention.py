@@ -22,8 +22,6 @@ QUERIES_PER_BLOCK = 256
 LONGEST_UNBLOCKED = 512
 """Up to this many queries, keeping the scores is cheaper than working them out again."""
 
-_HEADROOM = 2.0**32
-
 
 class Mask(NamedTuple):
     """``apply(scores, values)`` masks the scores, against which ``values`` broadcast.
@@ -92,9 +90,7 @@ def default_scale(size: int, dtype: DType) -> Array:
 
 def attend_with_weights(how: Attention, q: Array, k: Array, v: Array) -> tuple[Array, Array]:
     """The attended values and the weights."""
-    v, unit = _with_headroom(_beside(q, v), how.dtype)
-    attended, weights = _attend_at_once(_causal_as_mask(how, q), q, _beside(q, k), v)
-    return attended * unit, weights
+    return _attend_at_once(_causal_as_mask(how, q), q, _beside(q, k), _beside(q, v))
 
 
 def attend(how: Attention, q: Array, k: Array, v: Array) -> Array:
@@ -124,13 +120,11 @@ def _beside(q: Array, x: Array) -> Array:
     return placed
 
 
-def _with_headroom(v: Array, dtype: DType) -> tuple[Array, Array | int]:
-    """``v`` in a unit, for each column, in which no sum over the keys overflows; and that unit."""
-    if dtype == jnp.float16:
-        return v, 1
-    sizes = jnp.sum(jnp.abs(widen(lax.stop_gradient(v))), -2, keepdims=True)
-    unit = jnp.where(sizes > jnp.finfo(sizes.dtype).max / 2, _HEADROOM, jnp.ones_like(sizes))
-    return v * (1 / unit).astype(v.dtype), unit
+def _headroom(keys: int, dtype: DType) -> float:
+    """A power of two so small that no sum of that many values times it overflows."""
+    if dtype == jnp.float16:  # Its sums fit float32, and small weights would not fit it.
+        return 1.0
+    return 2.0 ** -(24 if jax.export.is_symbolic_dim(keys) else keys.bit_length())
 
 
 def _scores(how: Attention, q: Array, k: Array) -> Array:
@@ -150,7 +144,7 @@ def _attend_at_once(how: Attention, q: Array, k: Array, v: Array) -> tuple[Array
     # If the maximum loses a NaN, as XLA's may, the sum still has it.
     lowest = jnp.finfo(scores.dtype).min
     peak = jnp.max(lax.stop_gradient(scores), -1, keepdims=True, initial=lowest)
-    shares = jnp.exp(scores - peak)
+    shares = jnp.exp(scores - peak) * _headroom(k.shape[-2], how.dtype)
     total = jnp.sum(shares, -1, keepdims=True)
     if how.zero_if_blocked or k.shape[-2] == 0:
         total = jnp.where(total == 0, 1, total)
@@ -167,9 +161,8 @@ def _attend_in_blocks(how: Attention, q: Array, k: Array, v: Array) -> Array:
     count = -(-length // QUERIES_PER_BLOCK)
     rows = -(-length // count)
     how = _causal_as_mask(how, q)
-    v, unit = _with_headroom(_beside(q, v), how.dtype)
     # A gradient that each block adds to must not be rounded each time.
-    k, v = widen(_beside(q, k)), widen(v)
+    k, v = widen(_beside(q, k)), widen(_beside(q, v))
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def attend_block(block: tuple[Array, Array]) -> Array:
@@ -184,4 +177,4 @@ def _attend_in_blocks(how: Attention, q: Array, k: Array, v: Array) -> Array:
     blocks = jnp.moveaxis(filled.reshape(*q.shape[:-2], count, rows, q.shape[-1]), -3, 0)
     attended = jnp.moveaxis(lax.map(attend_block, (jnp.arange(count), blocks)), 0, -3)
     joined = attended.reshape(*attended.shape[:-3], count * rows, v.shape[-1])
-    return joined[..., :length, :] * unit
+    return joined[..., :length, :]

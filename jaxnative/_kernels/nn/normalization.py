@@ -1,4 +1,4 @@
-"""Standardising over some axes, which the batch, layer, group and instance norms all do."""
+"""Standardising over some axes, which the batch, layer, group, instance and RMS norms all do."""
 
 import functools
 from collections.abc import Sequence
@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxnative._core.dtypes import widen
 from jaxnative._core.reduction import Axes, float_count
 from jaxnative._xla.arithmetic import reciprocal_root
+from jaxnative._xla.cutting import may_cut
+
+_SAMPLED_ONE_IN = 16
 
 
 class Standardized(NamedTuple):
@@ -26,37 +29,60 @@ def average(x: Array, axes: Axes) -> Array:
     return jnp.sum(x, axes, keepdims=True) / float_count(x, axes)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def standardize(x: Array, eps: Array, axes: Axes) -> Standardized:
-    """Works in the compute dtype of ``x``. The variance is the biased one."""
+def _sample(x: Array, axes: Axes) -> Array:
+    """A part so large that its mean is within 4 standard deviations of the whole's."""
+    for axis in axes:
+        if axis > 0 and may_cut(x, axis) and x.shape[axis] >= _SAMPLED_ONE_IN:
+            return lax.slice_in_dim(x, 0, -(-x.shape[axis] // _SAMPLED_ONE_IN), axis=axis)
+    return x
+
+
+def _divided(x: Array, mean: Array, eps: Array, axes: Axes) -> Standardized:
+    """Divides a centred ``x`` by its root mean square, even if the squares overflow."""
+    # A second sum costs less than a branch, to run and to compile, in a model with many norms.
+    unit = 2.0 ** (5 * jnp.finfo(x.dtype).maxexp // 8)
+    plain, scaled = (average(each * each, axes) for each in (x, x * (1 / unit)))
+    overflowed = plain == jnp.inf
+    factor = jnp.where(overflowed, unit, jnp.ones_like(plain))
+    rstd = reciprocal_root(jnp.where(overflowed, scaled, plain + eps)) / factor
+    variance = jnp.where(overflowed, scaled, plain) * factor * factor
+    return Standardized(x * rstd, mean, variance, rstd)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
+def standardize(x: Array, eps: Array, axes: Axes, centre: bool = True) -> Standardized:
+    """In the compute dtype, with the biased variance. Without ``centre``, the mean counts as 0."""
     x = widen(x)
-    rough = average(x, axes)
-    # Far from zero, the mean's rounding error may be as large as the spread.
-    error = average(x - rough, axes)
-    centred = x - rough - error
-    variance = average(centred * centred, axes)
-    rstd = reciprocal_root(variance + eps)
-    mean = jnp.where(jnp.isfinite(rough), rough + error, rough)
-    return Standardized(centred * rstd, mean, variance, rstd)
+    if not centre:
+        return _divided(x, jnp.zeros_like(average(x, axes)), eps, axes)
+    # The mean stays in two parts, since far from zero its rounding error may exceed the spread.
+    rough = average(_sample(x, axes), axes)
+    rest = average(x - rough, axes)
+    mean = jnp.where(jnp.isfinite(rough), rough + rest, rough)
+    return _divided(x - rough - rest, mean, eps, axes)
 
 
 @standardize.defjvp
 def _standardize_jvp(
-    axes: Axes, primals: Sequence[Array], tangents: Sequence[Array]
+    axes: Axes, centre: bool, primals: Sequence[Array], tangents: Sequence[Array]
 ) -> tuple[Standardized, Standardized]:
     (x, eps), tangent = primals, widen(tangents[0])
-    result = standardize(x, eps, axes)
+    result = standardize(x, eps, axes, centre)
     values, rstd = result.values, result.rstd
-    shift, along = average(tangent, axes), average(tangent * values, axes)
-    stretch = along + tangents[1] * rstd / 2
-    return result, Standardized(
-        (tangent - shift - values * stretch) * rstd, shift, 2 * along / rstd, -stretch * rstd * rstd
-    )
+    moved = tangent * rstd
+    shift = average(moved, axes) if centre else jnp.zeros_like(rstd)
+    along = average(moved * values, axes)
+    stretch = along + tangents[1] * rstd * rstd / 2
+    change = (moved - shift if centre else moved) - values * stretch
+    return result, Standardized(change, shift / rstd, 2 * along / rstd / rstd, -stretch * rstd)
 
 
-def standardize_backward(grad: Array, values: Array, rstd: Array, axes: Axes) -> Array:
-    """The gradient of ``x``, from that of its standardised ``values``."""
-    return (grad - average(grad, axes) - values * average(grad * values, axes)) * rstd
+def input_gradient(grad: Array, centred: Array, rstd: Array, shift: Array, along: Array) -> Array:
+    """The gradient of ``x``, from ``grad``, that of its standardised values.
+
+    ``shift`` is the average of ``grad``, and ``along`` that of its product with those values.
+    """
+    return (grad - shift - centred * (rstd * along)) * rstd
 
 
 def affine(x: Array, weight: Array | None, bias: Array | None) -> Array:

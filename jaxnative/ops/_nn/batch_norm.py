@@ -16,7 +16,7 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.reduction import Axes, count, float_count
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._kernels.nn.normalization import affine, standardize, standardize_backward
+from jaxnative._kernels.nn.normalization import affine, input_gradient, standardize
 from jaxnative._xla.arithmetic import reciprocal_root
 from jaxnative.ops._nn.layer_checks import check_norm, given, wanted
 
@@ -244,11 +244,11 @@ def native_batch_norm_backward(
     dtype = check_norm(input, input.shape[1:2], weight=weight, **read)
     weight, mean, spread = _along_channels(input, weight, *read.values())
     rstd = spread if train else reciprocal_root(spread + scalar_as("eps", eps, spread.dtype))
-    grad, values, axes = widen(grad_out), (widen(input) - mean) * rstd, _all_but_channels(input)
-    grad_input = standardize_backward(grad, values, rstd, axes) if train else grad * rstd
+    grad, centred, axes = widen(grad_out), widen(input) - mean, _all_but_channels(input)
+    sums = jnp.sum(grad, axes, keepdims=True), jnp.sum(grad * centred, axes, keepdims=True) * rstd
+    shift, along = (each / float_count(input, axes) for each in sums)
+    grad_input = input_gradient(grad, centred, rstd, shift, along) if train else grad * rstd
+    grad_bias, grad_weight = (each.squeeze(axes).astype(dtype) for each in sums)
     return wanted(
-        output_mask,
-        affine(grad_input, weight, None).astype(input.dtype),
-        jnp.sum(grad * values, axes).astype(dtype),
-        jnp.sum(grad, axes).astype(dtype),
+        output_mask, affine(grad_input, weight, None).astype(input.dtype), grad_weight, grad_bias
     )

@@ -21,11 +21,11 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._kernels.math.power import power
-from jaxnative._kernels.nn.normalization import affine, standardize, standardize_backward
+from jaxnative._kernels.nn.normalization import affine, average, input_gradient, standardize
 from jaxnative.ops._nn.layer_checks import check_divides, check_norm, wanted
 
 # A grouped array has the shape [N, groups, channels in a group, positions].
-_WITHIN_GROUP, _WITHIN_CHANNEL = (2, 3), (0, 3)
+_WITHIN_GROUP = (2, 3)
 
 
 def _grouped(x: Array, batch: int, channels: int, positions: int, groups: int) -> Array:
@@ -125,14 +125,14 @@ def native_group_norm_backward(
     check_shape(input.shape, grad_out=grad_out)
     x, grad = (_grouped(widen(each), N, C, HxW, group) for each in (input, grad_out))
     mean, rstd = (jnp.expand_dims(widen(each), _WITHIN_GROUP) for each in (mean, rstd))
-    values = (x - mean) * rstd
-    scaled = affine(grad, _like_groups(weight, x), None)
-    grad_input = standardize_backward(scaled, values, rstd, _WITHIN_GROUP)
+    weight = _like_groups(weight, x)
+    # Every other sum follows from those of each sample's channels.
+    sums = jnp.sum(grad, -1, keepdims=True), jnp.sum(grad * (x - mean), -1, keepdims=True) * rstd
+    shift, along = (average(affine(each, weight, None), _WITHIN_GROUP) / HxW for each in sums)
+    grad_input = input_gradient(affine(grad, weight, None), x - mean, rstd, shift, along)
+    grad_bias, grad_weight = (jnp.sum(each, 0).ravel().astype(saved) for each in sums)
     return wanted(
-        output_mask,
-        grad_input.reshape(input.shape).astype(input.dtype),
-        jnp.sum(grad * values, _WITHIN_CHANNEL).ravel().astype(saved),
-        jnp.sum(grad, _WITHIN_CHANNEL).ravel().astype(saved),
+        output_mask, grad_input.reshape(input.shape).astype(input.dtype), grad_weight, grad_bias
     )
 
 

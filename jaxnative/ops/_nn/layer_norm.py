@@ -9,10 +9,9 @@ from jaxnative._core.dims import check_shape, int_list
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, compute_dtype, widen
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
-from jaxnative._core.reduction import Axes
+from jaxnative._core.reduction import Axes, float_count
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._kernels.nn.normalization import affine, average, standardize, standardize_backward
-from jaxnative._xla.arithmetic import reciprocal_root
+from jaxnative._kernels.nn.normalization import affine, average, input_gradient, standardize
 from jaxnative.ops._nn.layer_checks import check_norm, given, wanted
 
 
@@ -91,12 +90,21 @@ def native_layer_norm_backward(
     check_norm(input, input.shape[: axes[0]] + (1,) * len(axes), mean=mean, rstd=rstd)
     check_same_dtype(input=input, grad_out=grad_out)
     check_shape(input.shape, grad_out=grad_out)
-    grad, rstd, rows = widen(grad_out), widen(rstd), range(axes[0])
-    values = (widen(input) - widen(mean)) * rstd
+    grad, rstd, rows = widen(grad_out), widen(rstd), tuple(range(axes[0]))
+    centred, factors = widen(input) - widen(mean), affine(jnp.ones(shape, grad.dtype), weight, None)
+    products = grad * centred
+
+    # On CPU, XLA takes a weighted sum much faster as a matrix product.
+    def weighted_average(x: Array) -> Array:
+        total = jnp.tensordot(x, factors, len(axes), precision="highest")
+        return jnp.expand_dims(total, axes) / float_count(x, axes)
+
+    shift, along = weighted_average(grad), weighted_average(products) * rstd
+    grad_weight = jnp.tensordot(rstd.squeeze(axes), products, len(rows), precision="highest")
     return wanted(
         output_mask,
-        standardize_backward(affine(grad, weight, None), values, rstd, axes).astype(input.dtype),
-        jnp.sum(grad * values, rows).astype(saved),
+        input_gradient(grad * factors, centred, rstd, shift, along).astype(input.dtype),
+        grad_weight.astype(saved),
         jnp.sum(grad, rows).astype(saved),
     )
 
@@ -121,4 +129,8 @@ def rms_norm(
     check_kind(Kind.ANY if jnp.iscomplexobj(input) else Kind.ORDERED, **given(weight=weight))
     x = widen(input)
     eps = scalar_as("eps", jnp.finfo(x.dtype).eps if eps is None else eps, x.dtype)
-    return affine(x * reciprocal_root(average(x * x, axes) + eps), weight, None).astype(input.dtype)
+    if jnp.iscomplexobj(x):
+        values = x / jnp.sqrt(average(x * x, axes) + eps)
+    else:
+        values = standardize(x, eps, axes, centre=False).values
+    return affine(values, weight, None).astype(input.dtype)

@@ -52,6 +52,7 @@ NORMS = {
     "layer": lambda F, x: F.layer_norm(x, x.shape[1:]),
     "group": lambda F, x: F.group_norm(x, 2),
     "batch": lambda F, x: F.batch_norm(x, None, None, training=True),
+    "rms": lambda F, x: F.rms_norm(x, x.shape[2:], eps=1e-5),
     "instance": lambda F, x: F.instance_norm(x),
 }
 
@@ -59,7 +60,15 @@ NORMS = {
 @pytest.mark.parametrize("name", NORMS)
 def test_data_of_any_offset_and_size_are_standardised_exactly(name):
     noise = Maker(torch.float32)(2, 4, 300)
-    for offset, size in ((1e3, 1), (-1e6, 1), (1000.1, 0), (1e15, 1e10), (0, 1e-20), (0, 1e15)):
+    for offset, size in (
+        (1e3, 1),
+        (-1e6, 1),
+        (1000.1, 0),
+        (1e15, 1e10),
+        (0, 1e-20),
+        (0, 1e30),
+        (1e35, 1e33),
+    ):
         x = offset + size * noise
         expected = NORMS[name](torch.nn.functional, x.double()).float()
         assert_matches(NORMS[name](F, interop.from_torch(x)), expected, signed_zeros=False)
@@ -76,6 +85,13 @@ def test_shards_over_the_batch(name):
 def test_a_row_that_is_not_finite_spoils_only_itself():
     x = torch.tensor([[1, math.inf], [1, math.nan], [1, 2]])
     check_call(F.layer_norm, torch.nn.functional.layer_norm, Call(x, (2,)))
+
+
+def test_an_outlier_in_the_first_place_costs_no_accuracy():
+    x = Maker(torch.float32)(2, 4096)
+    x[:, 0] = 1e6
+    expected = torch.layer_norm(x.double(), (4096,)).float()
+    assert_matches(F.layer_norm(x.numpy(), (4096,)), expected, tolerance=(1.3e-6, 0))
 
 
 def test_second_derivatives():
