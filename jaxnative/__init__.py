@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from jaxnative import bindings, interop, nn, ops, optim
+from jaxnative import bindings, interop, nn, ops, optim, signal
 from jaxnative._core.missing import explain_missing_names as _explain_missing_names
 from jaxnative._core.value_checks import checks
 from jaxnative.tensors import NamedTensor, NestedTensor, SparseCOO, SparseCSC, SparseCSR
@@ -19,7 +19,8 @@ __all__ = [
     "nn",
     "ops",
     "optim",
+    "signal",
 ]
 __version__ = "0.1.0"
 
-_explain_missing_names(_sys.modules[__name__], nn.functional, nn.init)
+_explain_missing_names(_sys.modules[__name__], nn.functional, nn.init, signal.windows)

@@ -14,7 +14,7 @@ import pytest
 from tools.generate import overloads, reference, stub
 
 ROOT = Path(__file__).parent.parent
-LAYERS = "_xla _aten _core _kernels tensors ops nn optim interop bindings".split()
+LAYERS = "_xla _aten _core _kernels tensors ops nn signal optim interop bindings".split()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -9,33 +9,29 @@ from __future__ import annotations
 
 import math
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
 from jaxnative import ops
 from jaxnative._core.arguments import admit_static
-from jaxnative._core.compilation import compiled
-from jaxnative._core.dtypes import DType, Kind, compute_dtype
+from jaxnative._core.dtypes import Kind
 from jaxnative._core.op import op
 from jaxnative._core.options import as_length
 from jaxnative._core.types import Scalar
-from jaxnative._core.value_checks import require
-from jaxnative._kernels.math.rounding import saturate
-from jaxnative._kernels.random.bits import Stream
-from jaxnative._kernels.random.discrete import permutations
-from jaxnative._kernels.random.truncated_normal import truncated_normal
+from jaxnative.nn._weights import (
+    draw_orthogonal,
+    draw_sparse,
+    draw_truncated,
+    fans,
+    impulses,
+    read_weight,
+)
 from jaxnative.ops._creation.numbers import number_as
 from jaxnative.ops._random.normal import draw_normal
 from jaxnative.ops._random.templates import (
-    Blank,
-    Shape,
     Template,
     fill,
-    read_template,
-    real_scalars,
-    require_positive,
 )
 from jaxnative.ops._random.uniform import draw_uniform
 
@@ -90,7 +86,7 @@ def constant_(tensor: Template, val: Scalar, *, dtype: DTypeLike | None = None) 
     >>> init.constant_((2,), 0.5)
     Array([0.5, 0.5], dtype=float32)
     """
-    shape, dtype, like = _read(tensor, dtype, Kind.ANY)
+    shape, dtype, like = read_weight(tensor, dtype, Kind.ANY)
     val = number_as("val", val, dtype)
     return ops.full(shape, val, dtype=dtype) if like is None else jnp.full_like(like, val, dtype)
 
@@ -122,8 +118,8 @@ def eye_(tensor: Template, *, dtype: DTypeLike | None = None) -> Array:
     >>> init.eye_((1, 2))
     Array([[1., 0.]], dtype=float32)
     """
-    blank = _read(tensor, dtype, Kind.ANY, 2, 2)
-    return zeros_(tensor, dtype=dtype) + _impulses(blank.shape, 1, blank.dtype)
+    blank = read_weight(tensor, dtype, Kind.ANY, 2, 2)
+    return zeros_(tensor, dtype=dtype) + impulses(blank.shape, 1, blank.dtype)
 
 
 @op(jit=False)
@@ -133,10 +129,10 @@ def dirac_(tensor: Template, groups: int = 1, *, dtype: DTypeLike | None = None)
     >>> init.dirac_((1, 1, 3))
     Array([[[0., 1., 0.]]], dtype=float32)
     """
-    blank, groups = _read(tensor, dtype, Kind.ANY, 3, 5), as_length(groups, "groups")
+    blank, groups = read_weight(tensor, dtype, Kind.ANY, 3, 5), as_length(groups, "groups")
     if groups == 0 or blank.shape[0] % groups:
         raise ValueError(f"groups must divide the {blank.shape[0]} output channels, got {groups}")
-    return zeros_(tensor, dtype=dtype) + _impulses(blank.shape, groups, blank.dtype)
+    return zeros_(tensor, dtype=dtype) + impulses(blank.shape, groups, blank.dtype)
 
 
 @op(jit=False)
@@ -153,7 +149,7 @@ def uniform_(
     >>> round(float(init.uniform_(jax.random.key(0), (1000,), 2.0, 4.0).mean()))
     3
     """
-    return fill(key, _read(tensor, dtype), draw_uniform, from_=a, to=b)
+    return fill(key, read_weight(tensor, dtype), draw_uniform, from_=a, to=b)
 
 
 @op(jit=False)
@@ -170,7 +166,7 @@ def normal_(
     >>> round(float(init.normal_(jax.random.key(0), (1000,), std=0.02).std()), 2)
     0.02
     """
-    return fill(key, _read(tensor, dtype), draw_normal, mean=mean, std=std)
+    return fill(key, read_weight(tensor, dtype), draw_normal, mean=mean, std=std)
 
 
 @op(jit=False)
@@ -189,8 +185,8 @@ def trunc_normal_(
     >>> round(float(init.trunc_normal_(jax.random.key(0), (10_000,)).max()), 1)
     2.0
     """
-    blank = _read(tensor, dtype, Kind.FLOAT)
-    return fill(key, blank, _draw_truncated, mean=mean, std=std, a=a, b=b)
+    blank = read_weight(tensor, dtype, Kind.FLOAT)
+    return fill(key, blank, draw_truncated, mean=mean, std=std, a=a, b=b)
 
 
 @op(jit=False)
@@ -270,7 +266,7 @@ def orthogonal_(
     >>> bool(jnp.allclose(weight @ weight.T, jnp.eye(2), atol=1e-6))
     True
     """
-    return fill(key, _read(tensor, dtype, Kind.INEXACT, 2), _draw_orthogonal, gain=gain)
+    return fill(key, read_weight(tensor, dtype, Kind.INEXACT, 2), draw_orthogonal, gain=gain)
 
 
 @op(jit=False)
@@ -287,73 +283,20 @@ def sparse_(
     >>> (init.sparse_(jax.random.key(0), (10, 2), 0.25) == 0).sum(0)
     Array([3, 3], dtype=int32)
     """
-    blank, share = _read(tensor, dtype, Kind.INEXACT, 2, 2), admit_static("sparsity", sparsity)
+    blank, share = (
+        read_weight(tensor, dtype, Kind.INEXACT, 2, 2),
+        admit_static("sparsity", sparsity),
+    )
     if not isinstance(share, int | float) or not 0 <= share <= 1:
         raise ValueError(f"sparsity must be a number in [0, 1], got {sparsity!r}")
-    return fill(key, blank, _draw_sparse, zeros=math.ceil(share * blank.shape[0]), std=std)
-
-
-def _read(
-    tensor: Template,
-    dtype: DTypeLike | None,
-    accepted: Kind = Kind.INEXACT,
-    fewest: int = 0,
-    most: float = math.inf,
-) -> Blank:
-    """Refuses a number of dimensions outside ``[fewest, most]``."""
-    blank = read_template(tensor, dtype, accepted, "tensor")
-    if not fewest <= len(blank.shape) <= most:
-        more = "" if most == fewest else " or more" if most == math.inf else f" to {most}"
-        raise ValueError(f"tensor must have {fewest}{more} dimensions, got shape {blank.shape}")
-    return blank
-
-
-def _fans(tensor: Template) -> dict[str, int]:
-    """Each is at least 1, so that an empty weight has a deviation."""
-    outputs, inputs, *window = _read(tensor, None, Kind.ANY, 2).shape
-    fans = {"fan_in": inputs * math.prod(window), "fan_out": outputs * math.prod(window)}
-    return {mode: jax.core.max_dim(fan, 1) for mode, fan in fans.items()}
+    return fill(key, blank, draw_sparse, zeros=math.ceil(share * blank.shape[0]), std=std)
 
 
 def _xavier_deviation(tensor: Template, gain: Scalar) -> Scalar:
-    return gain * (2 / sum(_fans(tensor).values())) ** 0.5
+    return gain * (2 / sum(fans(tensor).values())) ** 0.5
 
 
 def _kaiming_deviation(tensor: Template, a: float, mode: str, nonlinearity: str) -> Scalar:
-    if (fan := _fans(tensor).get(str(mode).lower())) is None:
+    if (fan := fans(tensor).get(str(mode).lower())) is None:
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', got {mode!r}")
     return calculate_gain(nonlinearity, a) * (1 / fan) ** 0.5
-
-
-@compiled
-def _impulses(shape: Shape, groups: int, dtype: DType) -> Array:
-    output, input, *taps = (lax.broadcasted_iota(jnp.int32, shape, i) for i in range(len(shape)))
-    chosen = output % jax.core.max_dim(shape[0] // groups, 1) == input
-    for tap, size in zip(taps, shape[2:], strict=True):
-        chosen &= tap == size // 2
-    return chosen.astype(dtype)
-
-
-def _draw_truncated(
-    key: Array, shape: Shape, dtype: DType, mean: Scalar, std: Scalar, a: Scalar, b: Scalar
-) -> Array:
-    mean, std, a, b = real_scalars(dtype, mean=mean, std=std, a=a, b=b)
-    require(a <= b, "a must not exceed b, got {a} and {b}", a=a, b=b)
-    stream = Stream.of(key, shape, compute_dtype(dtype))
-    return saturate(truncated_normal(stream, mean, require_positive("std", std), a, b), dtype)
-
-
-def _draw_orthogonal(key: Array, shape: Shape, dtype: DType, gain: Scalar) -> Array:
-    rows, columns = shape[0], math.prod(shape[1:])
-    tall = (max(rows, columns), min(rows, columns))
-    q, r = jnp.linalg.qr(ops.randn(key, tall, dtype=compute_dtype(dtype)))
-    # The factorisation's own choice of signs would favour some matrices.
-    diagonal = jnp.diagonal(r)
-    q = q * jnp.where(diagonal == 0, 1, jnp.sign(diagonal)) * real_scalars(dtype, gain=gain)[0]
-    return (q.T if rows < columns else q).reshape(shape).astype(dtype)
-
-
-def _draw_sparse(key: Array, shape: Shape, dtype: DType, zeros: Scalar, std: Scalar) -> Array:
-    for_values, for_places = jax.random.split(key)
-    values = ops.normal_(for_values, shape, 0.0, std, dtype=dtype)
-    return jnp.where(zeros > permutations(for_places, shape[::-1]).T, 0, values)

@@ -6,7 +6,6 @@
 
 from __future__ import annotations
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -20,6 +19,7 @@ from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
 from jaxnative._kernels.random import variates
 from jaxnative._kernels.random.bits import Stream
+from jaxnative._kernels.reduce.softmax import softmax
 from jaxnative._xla.invariants import invariants
 from jaxnative._xla.opacity import as_given
 
@@ -163,7 +163,7 @@ def gumbel_softmax(
         return logits
     waits = variates.exponential(Stream.of(key, wide.shape, wide.dtype).word())
     scores = (wide - jnp.log(waits)) / scalar_as("tau", tau, wide.dtype)
-    draws = jax.nn.softmax(scores, axis)
+    draws = softmax(scores, (axis,))
     if hard:
         winner = jnp.argmax(scores, axis, keepdims=True)
         chosen = lax.broadcasted_iota(winner.dtype, wide.shape, axis) == winner

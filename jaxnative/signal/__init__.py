@@ -1,0 +1,5 @@
+"""``torch.signal``."""
+
+from jaxnative.signal import windows
+
+__all__ = ["windows"]
