@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxnative._core.compilation import compiled
 from jaxnative._core.derivatives import replicating
 from jaxnative._core.dims import broadcast_shape, int_list, size_list, wrap_dim
-from jaxnative._core.dtypes import Kind, check_kind, index_dtype
+from jaxnative._core.dtypes import Kind, canonical, check_kind, index_dtype
 from jaxnative._core.op import alias, op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.sizes import Padded, capacity, deliver, padded
@@ -19,8 +19,13 @@ from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.reduce.running import running_count
+from jaxnative._xla.cutting import reaches
 from jaxnative._xla.host import to_host
+from jaxnative._xla.platforms import on_cpu
 from jaxnative.ops._shape.arguments import by_position, check_arrays, gathered, is_size, unpacked
+
+_SHORTEST_JOINED_ROW = 64
+_COUNTS_JOINED = range(2, 9)
 
 
 def _check_broadcasts(name: str, x: Array, shape: tuple[int, ...]) -> None:
@@ -110,7 +115,18 @@ def tile(input: Tensor, dims: Dims) -> Array:
            [1, 2, 1, 2]], dtype=int32)
     """
     counts = size_list(dims, "dims")
-    return replicating(lambda x: jnp.tile(x, counts), input)
+
+    def plain(x: Array) -> Array:
+        return jnp.tile(x, counts)
+
+    def by_joining(x: Array) -> Array:
+        return jnp.tile(jnp.concatenate([x] * counts[-1], -1), (*counts[:-1], 1))
+
+    # On CPU, XLA finds each element of a tiled row by a division.
+    is_long = input.ndim and counts and reaches(input.shape[-1], _SHORTEST_JOINED_ROW)
+    if is_long and counts[-1] in _COUNTS_JOINED:
+        return replicating(lambda x: on_cpu(by_joining, plain, x), input)
+    return replicating(plain, input)
 
 
 @op(jit=False)
@@ -157,19 +173,23 @@ def repeat_interleave(
     >>> ops.repeat_interleave(jnp.array([1, 0, 2]), size=4, fill_value=-1)
     Array([ 0,  2,  2, -1], dtype=int32)
     """
-    if repeats is None:
-        input, repeats = None, input
+    counts: Tensor = input if repeats is None else repeats
+    input = None if repeats is None else input
     if size is not None and output_size is not None:
         raise TypeError(f"takes one of size and output_size, got {size} and {output_size}")
-    if is_size(repeats) and size is None and not with_length:
-        return _repeat_each(input, repeats, dim, output_size)
+    if is_size(counts) and size is None and not with_length:
+        return _repeat_each(input, counts, dim, output_size)
     size = room = output_size if size is None else size
     if size is None:
-        _, length = _repeat_counted(input, repeats, dim, 0, False, fill_value)
-        # A power of two, so that a new length seldom compiles this anew.
+        _, length = _owners(input, counts, dim, 0, False)
+        # A power of two, so that a new length seldom compiles this step anew.
         room = 0 if is_traced(length) else 1 << max(int(to_host(length)) - 1, 0).bit_length()
-    result, length = _repeat_counted(input, repeats, dim, room, output_size is not None, fill_value)
-    return deliver(result, length, size, with_length)
+    owners, length = deliver(
+        *_owners(input, counts, dim, room, output_size is not None), size, True
+    )
+    source = jnp.arange(counts.size, dtype=canonical(counts.dtype)) if input is None else input
+    result = _repeat_at(source, dim, owners, fill_value)
+    return (result, length) if with_length else result
 
 
 def _along(input: Array, dim: int | None) -> tuple[Array, int]:
@@ -191,18 +211,14 @@ def _repeat_each(input: Tensor, repeats: int, dim: int | None, output_size: int 
 
 
 @compiled(name="repeat_interleave")
-def _repeat_counted(
-    input: Tensor | None,
-    repeats: Tensor,
-    dim: int | None,
-    size: int | None,
-    is_exact: bool,
-    fill_value: Scalar,
+def _owners(
+    input: Tensor | None, repeats: Tensor, dim: int | None, size: int | None, is_exact: bool
 ) -> tuple[Padded, Array]:
+    """Which slice each of the result's is, padded with -1; and their number."""
     check_kind(Kind.INTEGER, repeats=repeats)
     if input is None and repeats.ndim != 1:
         raise ValueError(f"repeats must be a vector, got shape {repeats.shape}")
-    x, axis = _along(jnp.arange(repeats.size, dtype=repeats.dtype) if input is None else input, dim)
+    x, axis = _along(repeats if input is None else input, dim)
     slices, room = x.shape[axis], capacity(size, 0)
     counts = stretched("repeats", repeats.astype(index_dtype()), (slices,))
     ends = jnp.cumsum(counts)
@@ -217,9 +233,15 @@ def _repeat_counted(
     # The slice of a result is the number of slices that end at or before it.
     ended = jnp.zeros(room, ends.dtype).at[ends].add(1, mode="drop", wrap_negative_indices=False)
     owners = jnp.where(valid, running_count(ended, slices, ends.dtype), slices)
-    result = slices_at(x.shape, {axis: owners}).read(x)
+    return padded(owners, jnp.where(valid, length, room), -1), length
+
+
+@compiled(name="repeat_interleave")
+def _repeat_at(input: Tensor, dim: int | None, owners: Tensor, fill_value: Scalar) -> Array:
+    x, axis = _along(input, dim)
+    is_padding = jnp.expand_dims(owners < 0, range(1, x.ndim - axis))
     fill = scalar_as("fill_value", fill_value, x.dtype)
-    return padded(result, jnp.where(valid, length, room), fill, axis), length
+    return jnp.where(is_padding, fill, slices_at(x.shape, {axis: owners}).read(x))
 
 
 expand_copy = alias(expand, "expand_copy")

@@ -29,6 +29,7 @@ def expansions(make):
 def tilings(make):
     yield Call(make(2, 3), [2, 1, 2])
     yield Call(make(2, 3), [2])
+    yield Call(make(2, 64), [2, 1, 3])
     yield Call(make(), [])
     yield Call(make(2), [0])
     yield Call(make(2), [-1])
