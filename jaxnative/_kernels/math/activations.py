@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math import elementary
 
-_GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 relu = with_derivatives(lambda x: jnp.where(x < 0, 0, x), lambda t, y, x: jnp.where(y <= 0, 0, t))
 
@@ -53,13 +53,12 @@ gelu = with_derivatives(lambda x: x * _normal_cdf(x), _gelu_tangent)
 
 
 def _tanh_gate(x: Array) -> Array:
-    """``(1 + tanh(u)) / 2`` as ``sigmoid(2u)``, which does not cancel for a negative ``x``."""
-    return elementary.sigmoid(x * (_GELU_SCALE + _GELU_SCALE * _GELU_CUBIC * (x * x)))
+    return 0.5 + 0.5 * lax.tanh(x * (_GELU_SCALE + _GELU_SCALE * _GELU_CUBIC * (x * x)))
 
 
 def _tanh_gelu_tangent(tangent: Array, result: Array, x: Array) -> Array:
     gate = _tanh_gate(x)
-    spread = x * (gate * (1 - gate))  # It reaches 0 long before a power of x overflows.
+    spread = x * (2 * gate * (1 - gate))  # It reaches 0 long before a power of x overflows.
     return tangent * (gate + _GELU_SCALE * (spread + 3 * _GELU_CUBIC * (spread * x) * x))
 
 

@@ -139,4 +139,5 @@ def sign(z: Array) -> Array:
     """``z / |z|``, and 0 at 0."""
     z = _scaled(z, jnp.where(jnp.abs(z.real) > 2, 0.5, 1))  # So that the magnitude is finite.
     size = jnp.abs(z)
-    return z / jnp.where(size == 0, 1, size).astype(z.dtype)
+    size = jnp.where(size == 0, 1, size)
+    return lax.complex(z.real / size, z.imag / size)

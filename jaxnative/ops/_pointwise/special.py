@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.op import needs_arrays, op
@@ -59,8 +59,12 @@ def mvlgamma(input: Tensor, p: int) -> Array:
     """
     if p < 1:
         raise ValueError(f"p must be at least 1, got {p}")
-    offsets = jnp.arange(p, dtype=input.dtype).reshape(p, *[1] * input.ndim) / 2
-    return jnp.sum(elementary.lgamma(input - offsets), 0) + p * (p - 1) / 4 * math.log(math.pi)
+    total: Array = lax.scan(
+        lambda total, offset: (total + elementary.lgamma(input - offset), None),
+        jnp.full_like(input, p * (p - 1) / 4 * math.log(math.pi)),
+        jnp.arange(p, dtype=input.dtype) / 2,
+    )[0]
+    return total
 
 
 @needs_arrays("input", "other")

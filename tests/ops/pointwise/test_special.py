@@ -65,13 +65,18 @@ PRECISIONS = pytest.mark.parametrize(("dtype", "rtol"), [("float32", 1e-5), ("fl
 
 
 @PRECISIONS
-@pytest.mark.parametrize("n", [1, 2, 5, 30])
+@pytest.mark.parametrize("n", [0, 1, 2, 5, 30])
 def test_polygamma_far_from_zero_and_at_high_orders(n, dtype, rtol):
     x = np.array([0.75, 5, 13.5, 90, -0.25, -12.75, -300.125], dtype)
     with mpmath.workdps(30):
         exact = np.array([float(mpmath.polygamma(n, float(each))) for each in x])
     with jax.enable_x64(dtype == "float64"), np.errstate(over="ignore"):
         np.testing.assert_allclose(ops.polygamma(n, x), exact.astype(dtype), rtol)
+
+
+def test_digamma_on_other_platforms(default_platform_branch):
+    x = Maker(torch.float32).special()
+    check_call(ops.digamma, torch.digamma, Call(x))
 
 
 def test_poles_and_limits():
