@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from jaxnative import bindings, interop, nn, ops, optim, signal
+from jaxnative import bindings, fft, interop, nn, ops, optim, signal, special
 from jaxnative._core.missing import explain_missing_names as _explain_missing_names
 from jaxnative._core.value_checks import checks
 from jaxnative.tensors import NamedTensor, NestedTensor, SparseCOO, SparseCSC, SparseCSR
@@ -15,12 +15,15 @@ __all__ = [
     "SparseCSR",
     "bindings",
     "checks",
+    "fft",
     "interop",
     "nn",
     "ops",
     "optim",
     "signal",
+    "special",
 ]
 __version__ = "0.1.0"
 
 _explain_missing_names(_sys.modules[__name__], nn.functional, nn.init, signal.windows)
+_explain_missing_names(fft, special)

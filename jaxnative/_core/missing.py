@@ -20,15 +20,24 @@ NOT_OFFERED = {
         "it is one CUDA kernel; use nn.functional.scaled_dot_product_attention"
     ),
     "_?scaled_(grouped_)?mm(_v2)?": "it is a CUDA kernel for float8; use jax.nn.scaled_matmul",
-    "(linalg|fft|special)([._].*)?": (
-        "that namespace is not covered; use jax.numpy.linalg, jax.numpy.fft or jax.scipy.special"
+    "linalg([._].*)?": "that namespace is not covered; use jax.numpy.linalg",
+    r"(special[._])?(airy_ai|\w*bessel_[ijky][01]|\w+_polynomial_[a-z]+)": (
+        "of the Bessel, Airy and orthogonal polynomial families there are only special.i0, i0e, "
+        "i1 and i1e; see jax.scipy.special"
     ),
     r"masked(\..*)?": "torch.masked is a prototype; use ops.where and the plain reduction",
     r"sparse(\..*)?": "torch.sparse is not covered; use to_bcoo() and jax.experimental.sparse",
 }
 """Patterns of PyTorch's names, each with the reason and the way out."""
 
-_NAMESPACES = ("jaxnative.ops", "jaxnative.nn.functional", "jaxnative.nn.init", "jaxnative.optim")
+_NAMESPACES = (
+    "jaxnative.ops",
+    "jaxnative.nn.functional",
+    "jaxnative.nn.init",
+    "jaxnative.fft",
+    "jaxnative.special",
+    "jaxnative.optim",
+)
 
 
 def why_not_offered(name: str) -> str | None:

@@ -80,8 +80,8 @@ def hamming(
 ) -> Array:
     """A raised cosine from 0.08 to 1.
 
-    >>> jaxnative.signal.windows.hamming(3).round(3)
-    Array([0.08, 1.  , 0.08], dtype=float32)
+    >>> jaxnative.signal.windows.hamming(3)
+    Array([0.08..., 1. , 0.08...], dtype=float32)
     """
     return general_hamming(M, sym=sym, dtype=dtype, **options)
 
@@ -174,8 +174,8 @@ def gaussian(
 ) -> Array:
     """A bell of height 1, whose deviation is ``std`` points.
 
-    >>> jaxnative.signal.windows.gaussian(3).round(3)
-    Array([0.607, 1.   , 0.607], dtype=float32)
+    >>> jaxnative.signal.windows.gaussian(3)
+    Array([0.6065..., 1. , 0.6065...], dtype=float32)
     """
     return make_window(_gaussian, as_length(M, "M"), not sym, dtype, options, std=std)
 
@@ -192,8 +192,8 @@ def exponential(
 ) -> Array:
     """``exp(-abs(n - center) / tau)``. A ``center`` other than the middle needs ``sym=False``.
 
-    >>> jaxnative.signal.windows.exponential(3, center=0, sym=False).round(3)
-    Array([1.   , 0.368, 0.135], dtype=float32)
+    >>> jaxnative.signal.windows.exponential(3, center=0, sym=False)
+    Array([1. , 0.3678..., 0.1353...], dtype=float32)
     """
     if sym and center is not None:
         raise ValueError(f"center must be None for a symmetric window, got {center}")

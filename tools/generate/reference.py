@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxnative import interop, nn, ops, optim, signal
+from jaxnative import fft, interop, nn, ops, optim, signal, special
 from jaxnative._aten.table import overloads
 from tools.generate.stub import homes
 
@@ -25,7 +25,15 @@ In the column of forms, `out` is `ops.name_out(out, ...)` and `in-place` is `ops
 return new arrays. `named` means that the op takes the names of dimensions. An op's ATen name is
 given if it differs.
 """
-_MODULES: tuple[ModuleType, ...] = (nn.functional, nn.init, signal.windows, optim, interop)
+_MODULES: tuple[ModuleType, ...] = (
+    nn.functional,
+    nn.init,
+    fft,
+    special,
+    signal.windows,
+    optim,
+    interop,
+)
 
 
 def _signature(name: str, function: Any) -> str:

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import torch
+from jax import Array, random
 
 from benchmarks.sweep.arrays import (
     INTS,
@@ -28,6 +31,17 @@ def _filling(op: str, like: Input, *parameters: float) -> Case:
     return case(op, like, *parameters, pytorch=fill)
 
 
+def _stock_multinomial(count: int, replace: bool) -> Any:
+    def stock(key: Array, weights: Array) -> Array:
+        def draw(key: Array, row: Array) -> Array:
+            return random.choice(key, len(row), (count,), replace, row / jnp.sum(row))
+
+        return jax.vmap(draw)(random.split(key, len(weights)), weights)
+
+    return stock
+
+
+_WEIGHTS = uniform(0, 1, 1000, 1000)
 _RATES, _SHARES = uniform(0.1, 30, 300_000), uniform(0.05, 0.95, 300_000)
 # PyTorch's derivatives of draws are off by up to 2%, and by more far out in a tail.
 _ROUGH = near(5e-2)
@@ -39,6 +53,24 @@ CASES = [
     _filling("random", INTS, 100),
     *(case("normal", 0.0, 1.0, (size,)) for size in (M, ODD, 300_001)),
     case("normal", VECTOR, POSITIVE),
+    case("rand", M, stock=lambda key: random.uniform(key, (M,))),
+    case("randn", M, stock=lambda key: random.normal(key, (M,))),
+    case("randint", 1000, (M,), stock=lambda key: random.randint(key, (M,), 0, 1000)),
+    case("rand_like", X, stock=lambda key, x: random.uniform(key, x.shape)),
+    case("randn_like", X, stock=lambda key, x: random.normal(key, x.shape)),
+    case("randint_like", INTS, 1000, stock=lambda key, x: random.randint(key, x.shape, 0, 1000)),
+    case("randperm", M // 10, stock=lambda key: random.permutation(key, M // 10)),
+    case("bernoulli", _WEIGHTS, stock=lambda key, p: random.bernoulli(key, p).astype(p.dtype)),
+    case(
+        "bernoulli_",
+        X,
+        0.3,
+        stock=lambda key, x: random.bernoulli(key, 0.3, x.shape).astype(x.dtype),
+    ),
+    *(
+        case("multinomial", _WEIGHTS, count, replace, stock=_stock_multinomial(count, replace))
+        for count, replace in ((1, False), (10, False), (100, True))
+    ),
     case("poisson", _RATES),
     case("poisson", uniform(0.1, 30, 300_001)),
     case("binomial", integers(1, 200, 300_000).to(torch.float32), _SHARES),

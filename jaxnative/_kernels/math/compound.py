@@ -35,6 +35,15 @@ xlogy = with_derivatives(
     lambda t, result, x, y: t * jnp.log(jnp.where((x == 0) & (y <= 0), 1, y)),
     lambda t, result, x, y: t * (x / y),
 )
+xlog1py = with_derivatives(
+    lambda x, y: jnp.where((x == 0) & ~jnp.isnan(y), 0, x * elementary.log1p(y)),
+    lambda t, result, x, y: t * elementary.log1p(jnp.where((x == 0) & (y <= -1), 0, y)),
+    lambda t, result, x, y: t * (x / (y + 1)),
+)
+entr = with_derivatives(
+    lambda x: jnp.where(x < 0, -jnp.inf, jnp.where(x == 0, 0, -x * jnp.log(x))),
+    lambda t, y, x: t * (-1 - jnp.log(x)),
+)
 
 
 def _logit(x: Array, margin: Array) -> Array:
@@ -72,13 +81,19 @@ sinc = with_derivatives(
 )
 
 
-def _unscaled(scaled_bessel: elementary.Unary, x: Array) -> Array:
-    """The result is finite a little beyond ``exp``."""
+def _unscaled(scaled: Array, x: Array) -> Array:
+    """``scaled * exp(|x|)`` for a Bessel function, which is finite a little beyond ``exp``."""
     root = elementary.exp(jnp.abs(x) / 2)
-    return jnp.where(jnp.isinf(x), jnp.inf, scaled_bessel(x) * root * root)
+    return jnp.where(jnp.isinf(x), jnp.copysign(jnp.inf, scaled), scaled * root * root)
 
 
-i0 = with_derivatives(
-    lambda x: _unscaled(lax.bessel_i0e, x),
-    lambda t, y, x: t * jnp.where(x == -jnp.inf, x, _unscaled(lax.bessel_i1e, x)),
-)
+def _i1_tangent(tangent: Array, result: Array, x: Array) -> Array:
+    """``i0 - i1 / x``, subtracted before either overflows."""
+    is_tiny = jnp.abs(x) < jnp.finfo(x.dtype).eps
+    x = jnp.where(is_tiny, 1, x)
+    slope = _unscaled(jnp.abs(lax.bessel_i0e(x) - lax.bessel_i1e(x) / x), x)
+    return tangent * jnp.where(is_tiny, 0.5, slope)
+
+
+i1 = with_derivatives(lambda x: _unscaled(lax.bessel_i1e(x), x), _i1_tangent)
+i0 = with_derivatives(lambda x: _unscaled(lax.bessel_i0e(x), x), lambda t, y, x: t * i1(x))

@@ -11,23 +11,23 @@ from jaxnative._kernels.math import real_functions
 from jaxnative._kernels.math.polynomial import horner
 from jaxnative._xla.platforms import on_cpu
 
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 
 
-def _lengths(x: Array) -> tuple[int, int]:
+def series_lengths(x: Array) -> tuple[int, int]:
     """How many steps of the recurrence to take, and then how many terms of the series."""
     return (6, 4) if x.dtype == jnp.float32 else (12, 8)
 
 
 def _vectorised_digamma(x: Array) -> Array:
     """On CPU, XLA's own calls the C library for each element."""
-    steps, terms = _lengths(x)
+    steps, terms = series_lengths(x)
     start = jnp.where(x < 0, 1 - x, x)
     inverse = 1 / (start + steps)
-    series = [b / (2 * k) for k, b in enumerate(_BERNOULLI[:terms], 1)]
+    series = [b / (2 * k) for k, b in enumerate(BERNOULLI[:terms], 1)]
     drop = inverse * (0.5 + inverse * horner(inverse * inverse, series))
     for k in reversed(range(steps)):
-        drop = drop + 1 / (start + k)
+        drop = drop + 1 / (start + k if k else start)  # Adding 0 would lose the sign of -0.
     rest = x - jnp.round(x)
     reflection = jnp.where(rest == 0, jnp.nan, math.pi / real_functions.tan(math.pi * rest))
     return jnp.log(start + steps) - drop - jnp.where(x < 0, reflection, 0)
@@ -50,9 +50,9 @@ def _factorial_over_power(n: int, x: Array) -> Array:
 
 def _power_sum(n: int, x: Array) -> Array:
     """The sum of ``n! / (x + k)**(n + 1)`` over k from 0, by Euler and Maclaurin, for x >= 0."""
-    steps, terms = _lengths(x)
+    steps, terms = series_lengths(x)
     far = x + steps
-    series = [b * math.comb(2 * k + n - 1, 2 * k) for k, b in enumerate(_BERNOULLI[:terms], 1)]
+    series = [b * math.comb(2 * k + n - 1, 2 * k) for k, b in enumerate(BERNOULLI[:terms], 1)]
     inverse = 1 / far
     correction = inverse * (n / 2 + inverse * horner(inverse * inverse, series))
     total = _factorial_over_power(n, far) * (1 + correction)

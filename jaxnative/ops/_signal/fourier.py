@@ -6,9 +6,10 @@ import math
 
 import jax.numpy as jnp
 from jax import Array
+from jax.export import is_symbolic_dim
 
 from jaxnative._core.dims import wrap_dims
-from jaxnative._core.dtypes import Kind, check_kind, check_not_half, real_dtype
+from jaxnative._core.dtypes import Kind, check_kind, check_not_half
 from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Tensor
 
@@ -63,10 +64,20 @@ def fft_c2r(input: Tensor, dim: Dims, normalization: int, last_dim_size: int) ->
     return _normalised(jnp.fft.irfftn(input, sizes, axes), sizes, normalization, False)
 
 
+def check_points(points: dict[int, int]) -> None:
+    """Refuses a number of points, along any axis, that XLA cannot transform."""
+    for axis, count in points.items():
+        if is_symbolic_dim(count):
+            raise ValueError(f"the number of points along dim {axis} must be known, got {count}")
+        if count < 1:
+            raise ValueError(f"the number of points along dim {axis} must be positive, got {count}")
+
+
 def _axes(input: Array, dim: Dims) -> tuple[int, ...]:
     axes = wrap_dims(dim, input.ndim)
-    if not axes or not input.ndim or any(input.shape[axis] == 0 for axis in axes):
-        raise ValueError(f"dim must name dimensions of {input.shape} that have points, got {dim}")
+    if not axes or not input.ndim:
+        raise ValueError(f"dim must name dimensions of shape {input.shape}, got {dim}")
+    check_points({axis: input.shape[axis] for axis in axes})
     return axes
 
 
@@ -74,6 +85,5 @@ def _normalised(result: Array, sizes: list[int], normalization: int, forward: bo
     """JAX has already divided an inverse transform by the number of points."""
     if normalization not in (0, 1, 2):
         raise ValueError(f"normalization must be 0, 1 or 2, got {normalization}")
-    exponent = (not forward) - normalization / 2
-    points = jnp.asarray(math.prod(sizes), real_dtype(result.dtype))
-    return result * points**exponent if exponent else result
+    scale: float = math.prod(sizes) ** ((not forward) - normalization / 2)
+    return result if scale == 1 else result * scale

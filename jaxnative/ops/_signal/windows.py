@@ -54,8 +54,8 @@ def hamming_window(
 ) -> Array:
     """``alpha - beta * cos(angle)`` over a turn, which a ``periodic`` window stops short of.
 
-    >>> ops.hamming_window(3, periodic=False).round(3)
-    Array([0.08, 1.  , 0.08], dtype=float32)
+    >>> ops.hamming_window(3, periodic=False)
+    Array([0.08..., 1. , 0.08...], dtype=float32)
     """
     length = as_length(window_length, "window_length")
     return make_window(cosine_sum, length, periodic, dtype, options, a=(alpha, beta))

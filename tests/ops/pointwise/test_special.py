@@ -11,7 +11,16 @@ import scipy.special
 import torch
 
 from jaxnative import ops
-from tests.harness import Call, Maker, OpInfo, Row, assert_refused, check_gradient, suite
+from tests.harness import (
+    Call,
+    Maker,
+    OpInfo,
+    Row,
+    assert_refused,
+    check_call,
+    check_gradient,
+    suite,
+)
 from tests.ops.pointwise.samples import FLOAT32, edges
 
 

@@ -1,0 +1,49 @@
+"""Hurwitz's zeta function. XLA's own is slow, is wrong below -9, and underflows too soon."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnative._core.derivatives import with_derivatives
+from jaxnative._kernels.math import elementary
+from jaxnative._kernels.math.polygamma import BERNOULLI, series_lengths
+from jaxnative._kernels.math.power import power
+
+
+def _power_sum(s: Array, q: Array) -> Array:
+    """By Euler and Maclaurin, for q > 0. Terms are relative to the first, so one power serves."""
+    steps, terms = series_lengths(q)
+    inverse, far = 1 / q, 1 / (q + steps)
+    head = sum(jnp.exp(-s * elementary.log1p(k * inverse)) for k in range(steps - 1, 0, -1)) + 1
+    series = jnp.zeros_like(far)
+    for k in range(terms, 0, -1):
+        growth = ((s + (2 * k - 1)) * far) * ((s + 2 * k) * far)
+        series = BERNOULLI[k - 1] / math.factorial(2 * k) + growth * series
+    decay = jnp.exp((1 - s) * elementary.log1p(steps * inverse))
+    tail = decay * (1 / (s - 1) + far * (0.5 + s * far * series))
+    return power(q, 1 - s) * (head * inverse + jnp.where(decay == 0, 0, tail))
+
+
+def _zeta(s: Array, q: Array) -> Array:
+    s, q = jnp.broadcast_arrays(s, q)
+    below = jnp.floor(q)
+    # The terms on the negative axis are those of a sum that runs left from 0, and stops at q.
+    starts = jnp.stack([jnp.where(q < 0, q - below, q), jnp.abs(below + 1 - q), jnp.abs(1 - q)])
+    ahead, behind, beyond = jnp.unstack(_power_sum(s[None], starts))
+    sign = jnp.where(s == 2 * jnp.floor(s / 2), 1, -1).astype(s.dtype)
+    reflected = jnp.where(s == jnp.floor(s), ahead + sign * behind - sign * beyond, jnp.nan)
+    value = jnp.where(q < 0, reflected, ahead)
+    is_pole = (s == 1) | ((q <= 0) & (q == below))
+    return jnp.where(s < 1, jnp.nan, jnp.where(is_pole, jnp.inf, value))
+
+
+def _by_exponent(tangent: Array, result: Array, s: Array, q: Array) -> Array:
+    slope: Array = jax.jvp(lambda s: _power_sum(s, q), [s], [jnp.ones_like(s)])[1]
+    return tangent * jnp.where((s > 1) & (q > 0), slope, jnp.nan)
+
+
+def zeta(s: Array, q: Array) -> Array:
+    """The sum of ``(q + k)**-s`` over k from 0."""
+    return with_derivatives(_zeta, _by_exponent, lambda t, y, s, q: t * (-s * zeta(s + 1, q)))(s, q)

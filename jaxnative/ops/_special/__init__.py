@@ -1,0 +1,1 @@
+"""The functions of ``torch.special``. Bools and integers give float32."""
