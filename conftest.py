@@ -76,6 +76,7 @@ def _names_for_examples(doctest_namespace):
         jnp=jnp,
         jaxnative=jaxnative,
         bindings=jaxnative.bindings,
+        export=jaxnative.export,
         interop=jaxnative.interop,
         F=jaxnative.nn.functional,
         init=jaxnative.nn.init,

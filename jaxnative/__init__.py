@@ -1,8 +1,8 @@
-"""PyTorch's native operators as pure, jitted JAX functions, with fused Adam and AdamW."""
+"""PyTorch's native operators as pure, jitted JAX functions, with its optimizers and its models."""
 
 import sys as _sys
 
-from jaxnative import bindings, fft, interop, nn, ops, optim, signal, special
+from jaxnative import bindings, export, fft, interop, nn, ops, optim, signal, special
 from jaxnative._core.missing import explain_missing_names as _explain_missing_names
 from jaxnative._core.value_checks import checks
 from jaxnative.tensors import NamedTensor, NestedTensor, SparseCOO, SparseCSC, SparseCSR
@@ -15,6 +15,7 @@ __all__ = [
     "SparseCSR",
     "bindings",
     "checks",
+    "export",
     "fft",
     "interop",
     "nn",

@@ -14,7 +14,8 @@ import pytest
 from tools.generate import overloads, reference, stub
 
 ROOT = Path(__file__).parent.parent
-LAYERS = "_xla _aten _core _kernels tensors ops nn signal optim interop bindings".split()
+LAYERS = "_xla _aten _core _kernels tensors ops nn signal optim interop bindings export".split()
+WITH_TORCH = ("interop", "export")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -29,7 +30,7 @@ def imports_of(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
     above = [f"jaxnative.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]]
-    barred = (*above, "jax._src", "flax", "optax", "scipy", *["torch"] * (layer != "interop"))
+    barred = (*above, "jax._src", "flax", "optax", "scipy", *["torch"] * (layer not in WITH_TORCH))
     for path in (ROOT / "jaxnative" / layer).rglob("*.py"):
         # as_optax() imports this when it is called, if it can.
         names = set(imports_of(path)) - {"optax.GradientTransformationExtraArgs"}

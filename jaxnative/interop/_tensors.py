@@ -44,24 +44,19 @@ def from_torch(tensors: Tree) -> Tree:
 
     def convert(name: str, leaf: torch.Tensor) -> Any:
         if leaf.is_nested:
-            return nested_from_torch(name, leaf, _to_array)
+            return nested_from_torch(name, leaf, array_from_tensor)
         if leaf.layout != torch.strided:
-            return sparse_from_torch(name, leaf, _to_array)
+            return sparse_from_torch(name, leaf, array_from_tensor)
         if "'" in name:  # Only what a string names may be loaded back by that name.
             keyed.append((name, leaf))
-        return _to_array(name, leaf)
+        return array_from_tensor(name, leaf)
 
     arrays = map_named(convert, torch.is_tensor, "tensors", tensors)
-    if ties := _ties(keyed):
-        warnings.warn(
-            f"from_torch: {'; '.join(ties)}. The copies train apart, and loaded back the last "
-            "overwrites the first: keep one name for each tied weight",
-            stacklevel=3,
-        )
+    warn_of_ties(keyed)
     return arrays
 
 
-def _ties(tensors: list[tuple[str, torch.Tensor]]) -> list[str]:
+def warn_of_ties(tensors: list[tuple[str, torch.Tensor]]) -> None:
     """Names each pair of trainable tensors that are one in memory, transposed or not."""
     owners: dict[Hashable, str] = {}
     ties = []
@@ -71,7 +66,12 @@ def _ties(tensors: list[tuple[str, torch.Tensor]]) -> list[str]:
             owner = owners.setdefault((tensor.device, tensor.data_ptr(), extent), name)
             if owner != name:
                 ties.append(f"{owner} and {name} are tied")
-    return ties
+    if ties:
+        warnings.warn(
+            f"from_torch: {'; '.join(ties)}. The copies train apart, and loaded back the last "
+            "overwrites the first: keep one name for each tied weight",
+            stacklevel=4,
+        )
 
 
 @entry_point
@@ -95,7 +95,7 @@ def to_torch(arrays: Tree) -> Tree:
     return map_named(convert, lambda leaf: isinstance(leaf, kinds), "arrays", arrays)
 
 
-def _to_array(name: str, tensor: torch.Tensor) -> Array:
+def array_from_tensor(name: str, tensor: torch.Tensor) -> Array:
     import torch
 
     dtype = getattr(jnp, str(tensor.dtype).removeprefix("torch."), None)

@@ -30,9 +30,11 @@ def _full_name(schema: Any) -> str:
 
 def _overloads(operator: str, op: str, schemas: dict[str, list[Any]]) -> Iterator[Overload]:
     for suffix in ("", "_"):
-        for schema in schemas.get(operator + suffix, []):
+        # In place, ``__and__`` is ``__iand__``.
+        spelling = f"__i{operator[2:]}" if suffix and operator.endswith("__") else operator + suffix
+        for schema in schemas.get(spelling, []):
             outs = tuple(a.name for a in schema.arguments if a.kwarg_only and a.is_write)
-            name = f"{operator}{suffix}.{schema.overload_name or 'default'}"
+            name = f"{spelling}.{schema.overload_name or 'default'}"
             text = str(schema).removeprefix(_full_name(schema))
             yield Overload(name, op + suffix + "_out" * bool(outs), outs, text)
 

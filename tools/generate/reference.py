@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxnative import fft, interop, nn, ops, optim, signal, special
+from jaxnative import export, fft, interop, nn, ops, optim, signal, special
 from jaxnative._aten.table import overloads
 from tools.generate.stub import homes
 
@@ -33,6 +33,7 @@ _MODULES: tuple[ModuleType, ...] = (
     signal.windows,
     optim,
     interop,
+    export,
 )
 
 
