@@ -61,6 +61,12 @@ def exhaustive(request):
 
 
 @pytest.fixture
+def only_if_exhaustive(exhaustive):
+    if not exhaustive:
+        pytest.skip("runs only with --exhaustive")
+
+
+@pytest.fixture
 def default_platform_branch(monkeypatch):
     """Runs, here on CPU, the code that GPU and TPU get."""
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, default, **_: default(*args))

@@ -130,6 +130,8 @@ class Interpreter:
         self, operator: Operator, arguments: dict[str, Any], specs: list[Spec | None]
     ) -> list[Any]:
         op, draws = operator.op, operator.draws(arguments)
+        if self.is_recast and _precision.only_moves(op, arguments):
+            arguments = arguments | {"dtype": arguments["self"].read().dtype}
         written = [] if operator.changes_layout else operator.written(arguments)
         is_marked = bool(operator.parameters) and operator.parameters[0].is_viewed
         may_be_view = not written and not draws and _views.may_be_view(op, is_marked)

@@ -23,6 +23,7 @@ from jaxnative.export._program import (
     tie,
     with_writes,
 )
+from jaxnative.export._recurrent import STAND_INS
 from jaxnative.export._registry import REGISTERED
 from jaxnative.export._support import is_known
 from jaxnative.interop._tensors import array_from_tensor
@@ -254,7 +255,8 @@ class _Reader:
 
 def _target(function: Any) -> str:
     if function.__module__.startswith(("torch._ops", "torch.ops")):
-        return f"{function.namespace}.{function.__name__}"
+        namespace = "aten" if function.namespace == STAND_INS else function.namespace
+        return f"{namespace}.{function.__name__}"
     return f"{function.__module__}.{function.__name__}"
 
 

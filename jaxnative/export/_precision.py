@@ -27,6 +27,13 @@ def is_recast(cell: Cell) -> bool:
     return cell.read().dtype != canonical(cell.spec.dtype)
 
 
+def only_moves(op: str, arguments: Mapping[str, Any]) -> bool:
+    """Whether it is ``x.to(device)``, which is recorded with the dtype that ``x`` had."""
+    return (
+        op == "to" and "layout" in arguments and arguments["dtype"] == arguments["self"].spec.dtype
+    )
+
+
 def _floats(arguments: Any) -> list[Cell]:
     cells = (each for each in leaves(arguments) if isinstance(each, Cell))
     return [cell for cell in cells if kind_of(cell.spec.dtype) == Kind.FLOAT]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jaxnative._core.errors import entry_point
 from jaxnative.export._live import read_exported
 from jaxnative.export._model import Model, make_model
+from jaxnative.export._recurrent import free_lengths
 from jaxnative.interop import to_torch
 from jaxnative.interop._tensors import warn_of_ties
 
@@ -105,10 +106,11 @@ def trace(
     if dynamic_shapes is None:
         dynamic_shapes = torch.export.ShapesCollection()
         for leaf in filter(torch.is_tensor, tree_leaves((example.args, example.kwargs))):
-            dynamic_shapes[leaf] = dict.fromkeys(range(leaf.ndim), torch.export.Dim.AUTO)
+            axes = [axis for axis, size in enumerate(leaf.shape) if size > 1]
+            dynamic_shapes[leaf] = dict.fromkeys(axes, torch.export.Dim.AUTO)
     try:
         # Under no_grad, the export would not record the model's own no_grad regions.
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), free_lengths():
             return torch.export.export(
                 module, example.args, example.kwargs, dynamic_shapes=dynamic_shapes, strict=False
             )
@@ -123,6 +125,7 @@ def _explained(error: Exception) -> str:
     if "DataDependent" in cause:
         return (
             "the model's Python code branches on, or takes a size from, a tensor's values; "
-            f"write that with torch.where or torch.cond. {cause}"
+            "write that with torch.where or torch.cond, or try fixing the sizes with "
+            f"dynamic_shapes={{}}. {cause}"
         )
     return cause
