@@ -86,6 +86,7 @@ def _names_for_examples(doctest_namespace):
         interop=jaxnative.interop,
         F=jaxnative.nn.functional,
         init=jaxnative.nn.init,
+        linalg=jaxnative.linalg,
         ops=jaxnative.ops,
         optim=jaxnative.optim,
     )

@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from jaxnative import bindings, export, fft, interop, nn, ops, optim, signal, special
+from jaxnative import bindings, export, fft, interop, linalg, nn, ops, optim, signal, special
 from jaxnative._core.missing import explain_missing_names as _explain_missing_names
 from jaxnative._core.value_checks import checks
 from jaxnative.tensors import NamedTensor, NestedTensor, SparseCOO, SparseCSC, SparseCSR
@@ -18,6 +18,7 @@ __all__ = [
     "export",
     "fft",
     "interop",
+    "linalg",
     "nn",
     "ops",
     "optim",
@@ -27,4 +28,4 @@ __all__ = [
 __version__ = "0.1.0"
 
 _explain_missing_names(_sys.modules[__name__], nn.functional, nn.init, signal.windows)
-_explain_missing_names(fft, special)
+_explain_missing_names(fft, linalg, special)

@@ -81,8 +81,7 @@ def test_init_is_whole():
 
 def test_nothing_that_is_excluded_is_offered():
     assert len(NOT_OFFERED) < 12
-    offered = {name for name in ops.__all__ if not name.startswith("linalg_")}
-    assert not {name for name in offered if why_not_offered(name)}
+    assert not {name for name in ops.__all__ if why_not_offered(name)}
 
 
 @pytest.mark.parametrize(
@@ -92,6 +91,8 @@ def test_nothing_that_is_excluded_is_offered():
         (nn.functional, "cumsum", "use jaxnative.ops.cumsum"),
         (jaxnative, "relu", "use jaxnative.ops.relu or jaxnative.nn.functional.relu"),
         (ops, "half", r"use ops.to\(x, dtype\)"),
+        (ops, "svd", "use jaxnative.linalg.svd"),
+        (jaxnative.linalg, "ldl_solve", "JAX has no LDL"),
         (ops, "logsumexpp", "did you mean 'logsumexp'"),
         (ops, "quantize_per_tensor", "lists what is offered"),
     ],

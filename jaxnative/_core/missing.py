@@ -13,14 +13,14 @@ NOT_OFFERED = {
         "XLA owns storage and devices; use jax.device_put and x.sharding"
     ),
     "jiterator_.*": "it compiles CUDA source; write the function in JAX and use jax.jit",
-    "cholesky|lu|qr|svd|triangular_solve": (
-        "PyTorch has deprecated it; use jax.numpy.linalg or jax.scipy.linalg"
-    ),
+    "cholesky|lu|qr|svd|triangular_solve": "PyTorch has deprecated it; use jaxnative.linalg",
     "_(efficient|flash)_attention_forward": (
         "it is one CUDA kernel; use nn.functional.scaled_dot_product_attention"
     ),
     "_?scaled_(grouped_)?mm(_v2)?": "it is a CUDA kernel for float8; use jax.nn.scaled_matmul",
-    "linalg([._].*)?": "that namespace is not covered; use jax.numpy.linalg",
+    "(linalg[._])?ldl_(factor|factor_ex|solve)": (
+        "JAX has no LDL factorisation; use linalg.solve, linalg.lu_factor or linalg.cholesky"
+    ),
     r"(special[._])?(airy_ai|\w*bessel_[ijky][01]|\w+_polynomial_[a-z]+)": (
         "of the Bessel, Airy and orthogonal polynomial families there are only special.i0, i0e, "
         "i1 and i1e; see jax.scipy.special"
@@ -32,6 +32,7 @@ NOT_OFFERED = {
 
 _NAMESPACES = (
     "jaxnative.ops",
+    "jaxnative.linalg",
     "jaxnative.nn.functional",
     "jaxnative.nn.init",
     "jaxnative.fft",

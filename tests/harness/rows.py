@@ -54,8 +54,10 @@ class Row:
         symbolic: Which sizes of the first call may be symbolic, if not all: ``BATCH``; or a
             function from a ``Maker`` to a call that uses ``FREE``; or, for an op that takes none,
             a string that says why.
+        platforms: Those to export for, if JAX cannot lower the op for all.
         signed_zeros: False if the sign of a zero result depends on the order of operations.
         adapter: ``adapter(op, *args, **kwargs)``, if the samples' arguments are not the op's.
+        invariants: Maps the op's result, and the oracle's, to what is not free in sign or order.
         sizing: ``sizing(call, expected)`` gives the keywords that fix the result's shape under a
             transform, if it depends on values.
         compare: In place of ``assert_matches``, whose keywords it gets along with ``call``. For a
@@ -71,8 +73,10 @@ class Row:
     differentiable: bool = True
     opinfo: OpInfo | str = dataclasses.field(default_factory=OpInfo)
     symbolic: object = None
+    platforms: tuple = ("cpu", "cuda", "tpu")
     signed_zeros: bool = True
     adapter: Callable | None = None
+    invariants: Callable | None = None
     sizing: Callable | None = None
     compare: Callable | None = None
     function: Callable | None = None
@@ -86,7 +90,12 @@ class Row:
 
     @property
     def op(self):
-        return self.adapted(self.public)
+        return self._comparable(self.adapted(self.public))
+
+    def _comparable(self, function):
+        if not self.invariants:
+            return function
+        return functools.wraps(function)(lambda *a, **k: self.invariants(function(*a, **k)))
 
     def adapted(self, function, *outs):
         """The op or one of its forms, as the samples call it."""
@@ -98,10 +107,10 @@ class Row:
     @property
     def oracle(self):
         if self.reference:
-            return self.reference
+            return self._comparable(self.reference)
         *path, name = self.name.split(".")
         module = functools.reduce(getattr, path, torch)
-        return getattr(module, name if hasattr(module, name) else f"_{name}")
+        return self._comparable(getattr(module, name if hasattr(module, name) else f"_{name}"))
 
     @property
     def main_dtype(self):

@@ -1,5 +1,6 @@
 """Checks an op under ``vmap``, with symbolic sizes, and in its derived forms."""
 
+import dataclasses
 import functools
 
 import jax
@@ -14,8 +15,6 @@ from tests.harness.refusals import answer
 from tests.harness.rows import BATCH, FREE
 from tests.harness.samples import Call, Maker
 from tests.harness.values import verifier
-
-_PLATFORMS = ("cpu", "cuda", "tpu")
 
 
 def add_vmap(program, row, call, dtype):
@@ -79,7 +78,7 @@ def add_export(program, row, call, dtype):
         structures.append(structure)
         return leaves
 
-    export = jax.export.export(jax.jit(flat), platforms=_PLATFORMS)
+    export = jax.export.export(jax.jit(flat), platforms=row.platforms)
     is_symbolic = any(jax.export.is_symbolic_dim(size) for shape in shapes for size in shape)
     if isinstance(row.symbolic, str):
         if is_symbolic:
@@ -110,6 +109,7 @@ def _blank(x):
 
 def add_forms(program, row, call, dtype):
     """A derived form gives the op's result in the dtype of what it stands for writing."""
+    row = dataclasses.replace(row, invariants=None)
     expected, derived = answer(row.oracle, call), ops._namespace.forms
     function, name = row.traceable(call, expected), row.public.__name__
     if getattr(ops, name, None) is not row.public:

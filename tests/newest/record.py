@@ -82,11 +82,11 @@ def from_row(row):
         given.update(args=args, kwargs=kwargs)
 
     row.traceable(call, expected, row.adapted(capture))(call.arrays())
-    if row.compare:
-        return from_this_jax(row.name, **given)
+    if row.compare or row.invariants:
+        return from_this_jax(row.name, **given)._replace(platforms=row.platforms)
     args, kwargs, expected = jax.tree.map(portable, (*given.values(), flatten(expected)))
     tolerance = row.tolerance.get(row.main_dtype, TOLERANCES[torch.float32])
-    return Sample(row.name, args, kwargs, expected, tolerance)
+    return Sample(row.name, args, kwargs, expected, tolerance, row.platforms)
 
 
 def from_this_jax(name, args, kwargs):

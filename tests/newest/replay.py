@@ -25,19 +25,20 @@ class Sample(NamedTuple):
     kwargs: dict
     expected: list
     tolerance: tuple
+    platforms: tuple = ("cuda", "tpu")
 
 
 def find(name):
     return functools.reduce(getattr, name.split("."), jaxnative if "." in name else ops)
 
 
-def run_and_lower(function, *args):
+def run_and_lower(function, *args, platforms=("cuda", "tpu")):
     function = jax.jit(function)
-    jax.export.export(function, platforms=("cuda", "tpu"))(*args)
+    jax.export.export(function, platforms=platforms)(*args)
     return function(*args)
 
 
-def check_op(name, args, kwargs, expected, tolerance):
+def check_op(name, args, kwargs, expected, tolerance, platforms):
     leaves, treedef = jax.tree.flatten((args, kwargs))
 
     def call(arrays):
@@ -45,7 +46,8 @@ def check_op(name, args, kwargs, expected, tolerance):
         args, kwargs = jax.tree.unflatten(treedef, filled)
         return jax.tree.leaves(find(name)(*args, **kwargs))
 
-    results = run_and_lower(call, [x if isinstance(x, np.ndarray) else None for x in leaves])
+    arrays = [x if isinstance(x, np.ndarray) else None for x in leaves]
+    results = run_and_lower(call, arrays, platforms=platforms)
     for result, want in zip(results, jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(result, want, *tolerance, strict=True)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxnative import export, fft, interop, nn, ops, optim, signal, special
+from jaxnative import export, fft, interop, linalg, nn, ops, optim, signal, special
 from jaxnative._aten.table import overloads
 from tools.generate.stub import homes
 
@@ -28,6 +28,7 @@ given if it differs.
 _MODULES: tuple[ModuleType, ...] = (
     nn.functional,
     nn.init,
+    linalg,
     fft,
     special,
     signal.windows,

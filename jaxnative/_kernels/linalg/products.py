@@ -1,5 +1,6 @@
 """Matrix products and convolutions that accumulate half precision in float32."""
 
+import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -39,3 +40,13 @@ def accumulating(product: Callable[..., Array], a: Array, b: Array) -> Array:
 def matrix_product(a: Array, b: Array) -> Array:
     """``a @ b`` for operands of one dtype, in the dtype that they compute in."""
     return accumulating(jnp.matmul, a, b)
+
+
+def adjoint(x: Array) -> Array:
+    """The conjugate transpose of each matrix."""
+    return x.conj().mT
+
+
+def chain_product(*matrices: Array) -> Array:
+    """``matrix_product`` from left to right."""
+    return functools.reduce(matrix_product, matrices)

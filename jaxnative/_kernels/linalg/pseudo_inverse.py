@@ -1,39 +1,85 @@
-"""The pseudo-inverse. ``jnp.linalg.pinv`` cannot be differentiated if its cut-off is traced."""
+"""The pseudo-inverse, and least squares. Their derivatives hold where the rank stays the same."""
 
 import functools
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
-from jaxnative._kernels.linalg.products import matrix_product
+from jaxnative._kernels.linalg.hermitian import eigh
+from jaxnative._kernels.linalg.matrices import first_zero, nan_unless
+from jaxnative._kernels.linalg.products import adjoint, chain_product, matrix_product
+from jaxnative._kernels.linalg.singular import svd
+from jaxnative._kernels.linalg.systems import solve_triangle
 from jaxnative._xla.cutting import reaches
 
 
-def _adjoint(x: Array) -> Array:
-    return x.conj().mT
+def is_negligible(values: Array, atol: Array, rtol: Array) -> Array:
+    """Which singular values or eigenvalues count as 0. NaN does not."""
+    sizes = jnp.abs(values)
+    largest = jnp.max(sizes, -1, initial=0)
+    return sizes <= jnp.maximum(atol, rtol * largest)[..., None]
 
 
-def _product(*matrices: Array) -> Array:
-    return functools.reduce(matrix_product, matrices)
+def _is_wide(a: Array) -> bool:
+    return reaches(a.shape[-1] - a.shape[-2], 1)
 
 
-def _value(a: Array, rcond: Array) -> Array:
-    u, s, vh = jnp.linalg.svd(a, full_matrices=False)
-    inverted = jnp.where(s > rcond * s[..., :1], 1 / s, 0)
-    return _adjoint(_product(u * inverted[..., None, :], vh))
+def _value(a: Array, atol: Array, rtol: Array, hermitian: bool) -> Array:
+    if hermitian:
+        s, u = eigh(a)
+        v = u
+    else:
+        u, s, vh = svd(a, False)
+        v = adjoint(vh)
+    inverted = jnp.where(is_negligible(s, atol, rtol), 0, 1 / s)
+    return matrix_product(v * inverted[..., None, :], adjoint(u))
 
 
-def _change(tangent: Array, inverse: Array, a: Array, _: Array) -> Array:
-    """Golub and Pereyra's formula, with no square matrix of the longer side of a tall ``a``."""
-    before = _product(inverse, _adjoint(inverse), _adjoint(tangent))
-    after = _product(_adjoint(tangent), _adjoint(inverse), inverse)
-    projected = _product(before, a, inverse) + _product(inverse, a, after)
-    return before + after - projected - _product(inverse, tangent, inverse)
+def _change(tangent: Array, inverse: Array, a: Array, *_: Array) -> Array:
+    """Golub and Pereyra's formula, with no square matrix of the longer side."""
+    if _is_wide(a):
+        return _change(tangent.mT, inverse.mT, a.mT).mT
+    before = chain_product(inverse, adjoint(inverse), adjoint(tangent))
+    after = chain_product(adjoint(tangent), adjoint(inverse), inverse)
+    projected = chain_product(before, a, inverse) + chain_product(inverse, a, after)
+    return before + after - projected - chain_product(inverse, tangent, inverse)
 
 
-def pseudo_inverse(a: Array, rcond: Array) -> Array:
-    """Singular values up to ``rcond`` times the largest count as 0."""
-    if reaches(a.shape[-1] - a.shape[-2], 1):
-        return pseudo_inverse(a.mT, rcond).mT
-    return with_derivatives(_value, _change, None)(a, rcond)
+def pseudo_inverse(a: Array, atol: Array, rtol: Array, hermitian: bool = False) -> Array:
+    """``jnp.linalg.pinv`` cannot be differentiated if its cut-off is traced."""
+    value = functools.partial(_value, hermitian=hermitian)
+    return with_derivatives(value, _change, None, None)(a, atol, rtol)
+
+
+def fit_by_qr(a: Array, b: Array) -> tuple[Array, Array]:
+    """The solution if ``a`` has full rank and else NaN, and the triangular factor."""
+    q, r = lax.linalg.qr(adjoint(a) if _is_wide(a) else a, full_matrices=False)
+    if _is_wide(a):
+        x = matrix_product(q, solve_triangle(adjoint(r), b, lower=True))
+    else:
+        x = solve_triangle(r, matrix_product(adjoint(q), b), lower=False)
+    return x * nan_unless(first_zero(r) == 0), r
+
+
+def fit_by_svd(a: Array, b: Array, rtol: Array) -> tuple[Array, Array, Array]:
+    """The shortest solution, the rank and the singular values."""
+    u, s, vh = svd(a, False)
+    dropped = is_negligible(s, jnp.zeros_like(rtol), rtol)
+    shares = jnp.where(dropped, 0, 1 / s)[..., None] * matrix_product(adjoint(u), b)
+    return matrix_product(adjoint(vh), shares), jnp.sum(~dropped, -1), s
+
+
+def as_fit(solution: Array, a: Array, b: Array, rtol: Array) -> Array:
+    """Gives a least-squares solution, however it was found, the derivative of ``pinv(a) @ b``."""
+
+    def inverse(a: Array, rtol: Array) -> Array:
+        return pseudo_inverse(a, jnp.zeros_like(rtol), rtol)
+
+    return with_derivatives(
+        lambda solution, *_: solution,
+        None,
+        lambda t, _, x, a, b, rtol: matrix_product(_change(t, inverse(a, rtol), a), b),
+        lambda t, _, x, a, b, rtol: matrix_product(inverse(a, rtol), t),
+        None,
+    )(solution, a, b, rtol)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxnative._core.dims import broadcast_shape, int_list, wrap_dims
+from jaxnative._core.dims import broadcast_shape, check_shape, int_list, wrap_dim, wrap_dims
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype
 from jaxnative._core.op import op
-from jaxnative._core.types import Dims, Tensor
+from jaxnative._core.types import Dims, Tensor, Tree
 from jaxnative._kernels.linalg.contraction import contract
 from jaxnative.ops._pointwise.arithmetic import mul
 
@@ -100,3 +100,42 @@ def trilinear(
     summed = wrap_dims(sumdim, rank, "sumdim")
     kept = [axis for axis in range(rank) if axis not in summed]
     return contract(list(operands.values()), [range(rank)] * 3, kept)
+
+
+@op
+def linalg_vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Array:
+    """The sums of ``conj(x) * y`` along ``dim``, once they are broadcast.
+
+    >>> linalg.vecdot(jnp.array([[1.0, 2.0], [3.0, 4.0]]), jnp.array([10.0, 1.0]))
+    Array([12., 34.], dtype=float32)
+    """
+    check_kind(Kind.INEXACT, x=x)
+    check_same_dtype(x=x, y=y)
+    rank = len(broadcast_shape(x=x, y=y))
+    summed = wrap_dim(dim, rank)
+    operands = [lax.broadcast_to_rank(each, rank) for each in (x.conj(), y)]
+    return contract(operands, [range(rank)] * 2, [i for i in range(rank) if i != summed])
+
+
+@op
+def linalg_multi_dot(tensors: Tree) -> Array:
+    """The product of two or more matrices, in a cheap order. Those at the ends may be vectors.
+
+    >>> linalg.multi_dot([jnp.ones((4, 2)), jnp.ones((2, 3)), jnp.ones(3)])
+    Array([6., 6., 6., 6.], dtype=float32)
+    """
+    if not isinstance(tensors, list | tuple) or not all(isinstance(x, Array) for x in tensors):
+        raise TypeError(f"tensors must be a sequence of arrays, got {tensors!r}")
+    if (count := len(tensors)) < 2:
+        raise ValueError(f"tensors must hold 2 or more arrays, got {count}")
+    named = {f"tensors[{i}]": x for i, x in enumerate(tensors)}
+    check_kind(Kind.NUMERIC, **named)
+    check_same_dtype(**named)
+    ends = {0: tensors[0], count: tensors[-1]}
+    absent = {label for label, x in ends.items() if x.ndim == 1}
+    labels = [[label for label in (i, i + 1) if label not in absent] for i in range(count)]
+    sizes: dict[int, int] = {}
+    for (name, x), own in zip(named.items(), labels, strict=True):
+        check_shape([sizes.get(label, "n") for label in own], **{name: x})
+        sizes.update(zip(own, x.shape, strict=True))
+    return contract(tensors, labels, [label for label in ends if label not in absent])

@@ -10,10 +10,10 @@ from jaxnative._core.dims import check_broadcasts_to, size_list
 from jaxnative._core.dtypes import check_same_dtype
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
-from jaxnative._core.value_checks import require
-from jaxnative._kernels.linalg.products import matrix_product
+from jaxnative._kernels.linalg.products import adjoint, matrix_product
+from jaxnative._kernels.linalg.singular import svd
 from jaxnative._xla.cutting import reaches
-from jaxnative.ops._linalg.factors import check_matrices
+from jaxnative.ops._linalg.checks import check_matrices, require_finite
 
 
 def _basis(a: Array, b: Array) -> Array:
@@ -42,14 +42,13 @@ def svd_lowrank(
         check_same_dtype(A=A, M=M)
         check_broadcasts_to(A.shape, M=M)
         A -= M
-    require(jnp.isfinite(A), "A must be finite")
-    adjoint = A.conj().mT
+    require_finite("A", A)
     width = jax.core.min_dim(q, jax.core.min_dim(*A.shape[-2:]))
     basis = _basis(A, jax.random.normal(key, (A.shape[-1], width), A.dtype))
     for _ in range(niter):
-        basis = _basis(A, _basis(adjoint, basis))
-    u, s, vh = jnp.linalg.svd(matrix_product(basis.conj().mT, A), full_matrices=False)
-    return matrix_product(basis, u), s, vh.conj().mT
+        basis = _basis(A, _basis(adjoint(A), basis))
+    u, s, vh = svd(matrix_product(adjoint(basis), A), False)
+    return matrix_product(basis, u), s, adjoint(vh)
 
 
 @op

@@ -5,17 +5,16 @@ from __future__ import annotations
 import functools
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxnative._core.dims import check_min_ndim, check_shape, check_square
-from jaxnative._core.dtypes import Kind, check_kind, check_not_half, widen
+from jaxnative._core.dtypes import Kind, check_kind, widen
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Tensor
-from jaxnative._kernels.linalg.factored import solve_lu
+from jaxnative._kernels.linalg.matrices import identity_like
 from jaxnative._kernels.linalg.matrix_exponential import matrix_exponential
-from jaxnative.ops._linalg.factors import check_matrices
 from jaxnative.ops._linalg.products import matmul
-from jaxnative.ops._linalg.solvers import identity_like, require_regular
+from jaxnative.ops._linalg.solvers import checked_inverse
 
 
 @op(aliases={"A": "input"})
@@ -35,7 +34,7 @@ def linalg_matrix_exp(input: Tensor) -> Array:
 matrix_exp = alias(linalg_matrix_exp, "matrix_exp")
 
 
-@op
+@op(aliases={"A": "input"})
 def linalg_matrix_power(input: Tensor, n: int) -> Array:
     """Each square matrix to the power ``n``, by squaring. A negative ``n`` inverts it first.
 
@@ -49,10 +48,7 @@ def linalg_matrix_power(input: Tensor, n: int) -> Array:
     if n == 0:
         return identity_like(input)
     if n < 0:
-        check_matrices("input", input)
-        lu, _, permutation = lax.linalg.lu(input)
-        require_regular(lu)
-        input = solve_lu(lu, permutation, identity_like(input))
+        input = checked_inverse("input", input)
     squares = [input]
     while len(squares) < n.bit_length():
         squares.append(matmul(squares[-1], squares[-1]))
@@ -60,20 +56,3 @@ def linalg_matrix_power(input: Tensor, n: int) -> Array:
 
 
 matrix_power = alias(linalg_matrix_power, "matrix_power")
-
-
-@op
-def logdet(input: Tensor) -> Array:
-    """The logarithm of each determinant: -inf if it is 0, and NaN if it is real and negative.
-
-    >>> ops.logdet(jnp.array([[[1.0]], [[0.0]], [[-1.0]]]))
-    Array([  0., -inf,  nan], dtype=float32)
-    """
-    check_square("input", input)
-    check_not_half(input=input)
-    sign, log_size = jnp.linalg.slogdet(input)
-    return (
-        jnp.log(sign) + log_size
-        if jnp.iscomplexobj(input)
-        else jnp.where(sign < 0, jnp.nan, log_size)
-    )

@@ -19,7 +19,7 @@ from jaxnative._core.dtypes import (
     kind_of,
     widen,
 )
-from jaxnative._core.op import op
+from jaxnative._core.op import alias, op
 from jaxnative._core.promotion import result_type, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._kernels.linalg.products import accumulating, matrix_product
@@ -58,7 +58,7 @@ def product_dtype(dtype: DType, out_dtype: DTypeLike | None) -> DType:
     return chosen
 
 
-@op(aten=["linalg_matmul"])
+@op
 def matmul(input: Tensor, other: Tensor) -> Array:
     """The matrix product over the last two dimensions. The others broadcast.
 
@@ -75,6 +75,9 @@ def matmul(input: Tensor, other: Tensor) -> Array:
         raise ValueError(f"input {input.shape} and other {other.shape} cannot be multiplied")
     batch_shape(input=input, other=other)
     return matrix_product(input, other).astype(input.dtype)
+
+
+linalg_matmul = alias(matmul, "linalg_matmul")
 
 
 @op

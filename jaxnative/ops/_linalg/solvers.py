@@ -1,110 +1,184 @@
-"""Solvers of linear systems, and inverses."""
+"""Solvers of square systems, and inverses."""
 
 from __future__ import annotations
 
-import jax.numpy as jnp
-from jax import Array, lax
+import math
+from typing import NamedTuple
 
-from jaxnative._core.dims import check_square
-from jaxnative._core.dtypes import check_not_half, check_same_dtype, real_dtype
-from jaxnative._core.op import op
-from jaxnative._core.promotion import scalar_as
-from jaxnative._core.types import Scalar, Tensor
-from jaxnative._core.value_checks import require
-from jaxnative._kernels.linalg.factored import solve_lu
-from jaxnative._kernels.linalg.pseudo_inverse import pseudo_inverse
-from jaxnative.ops._linalg.factors import check_matrices, read_pivots
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnative._core.dims import wrap_dims
+from jaxnative._core.op import alias, op
+from jaxnative._core.types import Dims, Tensor
+from jaxnative._kernels.linalg import systems
+from jaxnative.ops._linalg.checks import (
+    check_square_matrices,
+    check_system,
+    holds_vectors,
+    require_regular,
+)
 from jaxnative.ops._linalg.products import batch_shape
 
 
-def _check_system(right: Array, name: str, factor: Array) -> None:
-    check_square(name, factor)
-    check_same_dtype(input=right, **{name: factor})
-    check_not_half(input=right)
-    if right.ndim < 2 or right.shape[-2] != factor.shape[-1]:
-        raise ValueError(f"input must have shape (..., {factor.shape[-1]}, k), got {right.shape}")
+class InverseEx(NamedTuple):
+    inverse: Array
+    info: Array
 
 
-@op
-def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Array:
-    """Solves ``A @ x = input``, given the Cholesky factor ``input2`` of ``A``. Batches broadcast.
+class SolveEx(NamedTuple):
+    result: Array
+    info: Array
 
-    Only the factor's lower triangle is read, or its ``upper`` one.
 
-    >>> ops.cholesky_solve(jnp.array([[8.0]]), jnp.array([[2.0]]))
-    Array([[2.]], dtype=float32)
+class SolveWithFactors(NamedTuple):
+    result: Array
+    LU: Array
+    pivots: Array
+    info: Array
+
+
+def _invert(name: str, matrices: Array, check_errors: bool) -> InverseEx:
+    check_square_matrices(name, matrices)
+    factors = systems.factor(matrices)
+    if check_errors:
+        require_regular(name, factors.info)
+    return InverseEx(systems.inverse(matrices, factors), factors.info)
+
+
+def checked_inverse(name: str, matrices: Array) -> Array:
+    return _invert(name, matrices, True).inverse
+
+
+@op(aliases={"input": "A"})
+def linalg_inv(A: Tensor) -> Array:
+    """The inverse of each matrix, which must not be singular.
+
+    >>> linalg.inv(jnp.array([[1.0, 1.0], [0.0, 2.0]]))
+    Array([[ 1. , -0.5],
+           [ 0. ,  0.5]], dtype=float32)
     """
-    _check_system(input, "input2", input2)
-    batch = batch_shape(input=input, input2=input2)
-    right, factor = (jnp.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (input, input2))
-    return cholesky_solve_helper(right, factor, upper)
+    return checked_inverse("A", A)
+
+
+inverse = alias(linalg_inv, "inverse")
 
 
 @op
-def cholesky_solve_helper(input: Tensor, A: Tensor, upper: bool) -> Array:
-    """``cholesky_solve`` with the factor ``A``, for batches of the same shape.
+def linalg_inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseEx:
+    """Like ``inv``, and gives NaN in place of an error, unless told to ``check_errors``.
 
-    >>> ops.cholesky_solve_helper(jnp.array([[8.0]]), jnp.array([[2.0]]), False)
-    Array([[2.]], dtype=float32)
+    ``info`` is that of ``lu_factor_ex``.
+
+    >>> linalg.inv_ex(jnp.ones((2, 2))).info
+    Array(2, dtype=int32)
     """
-    _check_system(input, "A", A)
-    if input.shape[:-2] != A.shape[:-2]:
-        raise ValueError(f"input {input.shape} and A {A.shape} must have the same batch shape")
-    for adjoint in (upper, not upper):
-        input = lax.linalg.triangular_solve(
-            A, input, left_side=True, lower=not upper, transpose_a=adjoint, conjugate_a=adjoint
-        )
-    return input
-
-
-def identity_like(x: Array) -> Array:
-    """An identity matrix for each square matrix in ``x``."""
-    return jnp.broadcast_to(jnp.eye(x.shape[-1], dtype=x.dtype), x.shape)
-
-
-def require_regular(triangle: Array) -> None:
-    """Requires that a triangular factor of ``input`` can be inverted."""
-    require(jnp.diagonal(triangle, 0, -2, -1) != 0, "input must not be singular")
+    return _invert("A", A, check_errors)
 
 
 @op
-def cholesky_inverse(input: Tensor, upper: bool = False) -> Array:
-    """The inverse of a matrix, given its Cholesky factor: the lower one, or the ``upper``.
+def _linalg_solve_ex(
+    A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False
+) -> SolveWithFactors:
+    """Like ``linalg_solve_ex``, with the factors of ``A``, which have no gradient.
 
-    >>> ops.cholesky_inverse(jnp.array([[2.0]]))
-    Array([[0.25]], dtype=float32)
+    >>> ops._linalg_solve_ex(jnp.eye(2), jnp.ones(2)).pivots
+    Array([1, 2], dtype=int32)
     """
-    check_square("input", input)
-    require_regular(input)
-    inverse = cholesky_solve_helper(identity_like(input), input, upper)
-    return 0.5 * inverse + 0.5 * inverse.conj().mT
+    check_square_matrices("A", A)
+    vectors = holds_vectors(B, A)
+    if vectors and not left:
+        raise ValueError(f"B must hold matrices unless left is True, got vectors {B.shape}")
+    if vectors and B.shape[-1] != A.shape[-1]:
+        raise ValueError(f"B must have shape ({A.shape[-1]},), got {B.shape}")
+    right = B[..., None] if vectors else B
+    check_system(left, A=A, B=right)
+    right = jnp.broadcast_to(right, (*batch_shape(A=A, B=right), *right.shape[-2:]))
+    factors = systems.factor(A)
+    if check_errors:
+        require_regular("A", factors.info)
+    x = systems.solve(A, factors, right if left else right.mT, transposed=not left)
+    x = x[..., 0] if vectors else x if left else x.mT
+    return SolveWithFactors(x, factors.lu, factors.swaps + 1, factors.info)
 
 
 @op
-def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Array:
-    """Solves ``A @ x = input``, given LAPACK's LU factors of ``A``. Batches broadcast.
+def linalg_solve_ex(
+    A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False
+) -> SolveEx:
+    """Like ``solve``, and gives NaN in place of an error, unless told to ``check_errors``.
 
-    ``LU_pivots`` count from 1, so add 1 to those of ``jax.scipy.linalg.lu_factor``.
+    ``info`` is that of ``lu_factor_ex``.
 
-    >>> ops.lu_solve(jnp.array([[8.0]]), jnp.array([[2.0]]), jnp.array([1]))
+    >>> linalg.solve_ex(jnp.ones((2, 2)), jnp.ones(2))
+    SolveEx(result=Array([nan, nan], dtype=float32), info=Array(2, dtype=int32))
+    """
+    solved = _linalg_solve_ex(A, B, left=left, check_errors=check_errors)
+    return SolveEx(solved.result, solved.info)
+
+
+@op
+def linalg_solve(A: Tensor, B: Tensor, *, left: bool = True) -> Array:
+    """Solves ``A @ X = B``, or unless ``left`` ``X @ A = B``. ``A`` must not be singular.
+
+    ``B`` holds vectors if it has one dimension or the shape ``A.shape[:-1]``. Batches broadcast.
+
+    >>> linalg.solve(jnp.array([[1.0, 1.0], [0.0, 2.0]]), jnp.array([5.0, 4.0]))
+    Array([3., 2.], dtype=float32)
+    """
+    return _linalg_solve_ex(A, B, left=left, check_errors=True).result
+
+
+@op(aliases={"A": "input"})
+def linalg_solve_triangular(
+    input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Array:
+    """Like ``solve``, for matrices ``B`` and the ``upper`` or the lower triangle of ``input``.
+
+    With ``unitriangular`` the diagonal counts as ones. As in PyTorch, a zero on it is no error,
+    and gives infinities or NaN.
+
+    >>> linalg.solve_triangular(jnp.array([[2.0]]), jnp.array([[8.0]]), upper=True)
     Array([[4.]], dtype=float32)
     """
-    _check_system(input, "LU_data", LU_data)
-    permutation, valid = read_pivots(LU_data, LU_pivots)
-    batch = batch_shape(input=input, LU_data=LU_data)
-    right, lu = (jnp.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (input, LU_data))
-    return solve_lu(lu, jnp.broadcast_to(permutation, lu.shape[:-1]), right) * valid
+    check_system(left, input=input, B=B)
+    batch_shape(input=input, B=B)
+    return systems.solve_triangle(input, B, lower=not upper, left=left, unit=unitriangular)
 
 
-@op
-def pinverse(input: Tensor, rcond: Scalar = 1e-15) -> Array:
-    """The pseudo-inverse. A singular value up to ``rcond`` times the largest counts as 0.
+def _as_square(input: Array, leading: int) -> Array:
+    rows, columns = math.prod(input.shape[:leading]), math.prod(input.shape[leading:])
+    if rows != columns:
+        raise ValueError(
+            f"the first {leading} dimensions of input must have as many elements as the rest, "
+            f"got shape {input.shape}"
+        )
+    return input.reshape(rows, columns)
 
-    >>> ops.pinverse(jnp.array([[0.0, 4.0]])).ravel() + 0
-    Array([0.  , 0.25], dtype=float32)
+
+@op(aliases={"A": "input"})
+def linalg_tensorinv(input: Tensor, ind: int = 2) -> Array:
+    """The inverse of ``input`` as a matrix whose rows are its first ``ind`` dimensions.
+
+    >>> linalg.tensorinv(jnp.eye(6).reshape(2, 3, 6)).shape
+    (6, 2, 3)
     """
-    check_matrices("input", input)
-    require(~jnp.isnan(input), "input must not hold NaN")
-    finite = jnp.all(jnp.isfinite(input), (-2, -1), keepdims=True)
-    rcond = scalar_as("rcond", rcond, real_dtype(input.dtype))
-    return jnp.where(finite, pseudo_inverse(jnp.where(finite, input, 0), rcond), jnp.nan)
+    if not 1 <= ind <= input.ndim:
+        raise ValueError(f"ind must be in [1, {input.ndim}], got {ind}")
+    inverted = checked_inverse("input", _as_square(input, ind))
+    return inverted.reshape(input.shape[ind:] + input.shape[:ind])
+
+
+@op(aliases={"A": "input", "B": "other"})
+def linalg_tensorsolve(input: Tensor, other: Tensor, dims: Dims | None = None) -> Array:
+    """Solves ``tensordot(input, X, X.ndim) = other``, once ``dims`` of ``input`` are moved last.
+
+    >>> linalg.tensorsolve(jnp.eye(6).reshape(6, 2, 3), jnp.ones(6)).shape
+    (2, 3)
+    """
+    moved = wrap_dims(() if dims is None else dims, input.ndim, "dims")
+    input = jnp.moveaxis(input, moved, range(-len(moved), 0))
+    matrix = _as_square(input, other.ndim)
+    if other.ndim > input.ndim or other.size != matrix.shape[0]:
+        raise ValueError(f"other must have shape {input.shape[: other.ndim]}, got {other.shape}")
+    return linalg_solve(matrix, other.ravel()).reshape(input.shape[other.ndim :])

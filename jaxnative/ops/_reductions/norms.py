@@ -26,6 +26,7 @@ from jaxnative._core.promotion import promote, promote_types, result_type, scala
 from jaxnative._core.reduction import Axes, count, reduce
 from jaxnative._core.types import Dims, Scalar, Static, Tensor
 from jaxnative._core.value_checks import is_traced, require
+from jaxnative._kernels.linalg.singular import singular_values
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.reduce.norms import (
     SPECIAL_ORDERS,
@@ -35,6 +36,7 @@ from jaxnative._kernels.reduce.norms import (
     special_norm,
 )
 from jaxnative.ops._dimension_names import takes_names
+from jaxnative.ops._linalg.checks import require_no_nan
 
 
 def split_order(name: str, order: Scalar) -> tuple[float | None, Scalar | None]:
@@ -170,11 +172,8 @@ def nuclear_norm(input: Tensor, dim: Dims | bool = (-2, -1), keepdim: bool = Fal
     axes = wrap_dims(dim, input.ndim)
     if len(axes) != 2:
         raise ValueError(f"dim must name 2 dimensions, got {dim}")
-    require(~jnp.isnan(input), "input must not hold NaN")
-    matrices = jnp.moveaxis(input, axes, (-2, -1))
-    finite = jnp.isfinite(matrices)
-    singular = jnp.linalg.svd(jnp.where(finite, matrices, 0), compute_uv=False)
-    result = jnp.where(jnp.all(finite, (-2, -1)), jnp.sum(singular, -1), jnp.nan)
+    require_no_nan("input", input)
+    result = jnp.sum(singular_values(jnp.moveaxis(input, axes, (-2, -1))), -1)
     return jnp.expand_dims(result, axes) if keepdim else result
 
 

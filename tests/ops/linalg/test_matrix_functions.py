@@ -54,14 +54,8 @@ def powers(make):
     yield Call(make(2, 3), 0)
 
 
-def determinants(make):
-    yield Call(make(2, 3, 3, low=-1, high=1) + 3 * torch.eye(3))
-    yield Call(make(2, 3))
-
-
 TestMatrixFunctions = suite(
     Row("matrix_power", powers, dtypes=(torch.float32,), opinfo="linalg.matrix_power", **SUMS),
-    Row("logdet", determinants, dtypes=(torch.float32,)),
     Row(
         "linalg_matrix_exp",
         exponents,

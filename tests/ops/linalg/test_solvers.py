@@ -1,96 +1,101 @@
-"""Solvers of linear systems against PyTorch."""
+"""Solvers of square systems, and inverses, against PyTorch."""
 
-import math
-
-import jax.numpy as jnp
+import jax
+import numpy as np
+import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from jaxnative import ops
-from tests.harness import (
-    BATCH,
-    Call,
-    OpInfo,
-    Row,
-    assert_refused,
-    suite,
-)
-from tests.ops.linalg.sums import SUMS
-
-DTYPES = (torch.int32, torch.float16, torch.float32, torch.complex64)
-
-
-def factor(make, *batch):
-    """Well conditioned, with numbers in the triangle that must not be read."""
-    return make(*batch, 3, 3, low=-1, high=1) + 3 * torch.eye(3, dtype=make.dtype)
-
-
-def matched_systems(make):
-    yield Call(make(2, 3, 2), factor(make, 2), False)
-    yield Call(make(3, 2), factor(make), True)
-    yield Call(make(0, 3, 2), factor(make, 0), True)
-
-
-def systems(make):
-    yield from matched_systems(make)
-    yield Call(make(2, 1, 3, 1), factor(make, 3))
-    yield Call(make(2, 3, 1), factor(make, 3))
-    yield Call(make(3), factor(make))
-    yield Call(make(2, 1), factor(make))
-    yield Call(make(3, 1), make(3, 2))
-
-
-def solve_with_one_triangle(input, input2, upper=False):
-    """PyTorch gives a gradient to the triangle that it does not read, and lets it leak."""
-    return torch.cholesky_solve(input, input2.triu() if upper else input2.tril(), upper)
-
-
-def factors(make):
-    yield Call(factor(make, 2))
-    yield Call(factor(make), True)
-    yield Call(torch.zeros(2, 2))
-
-
-def invert_with_one_triangle(input, upper=False):
-    return torch.cholesky_inverse(input.triu() if upper else input.tril(), upper)
-
-
-def factored_systems(make):
-    lu, pivots = torch.linalg.lu_factor(factor(make, 2).flip(-1))
-    yield Call(make(2, 3, 4), lu, pivots)
-    yield Call(make(3, 1), lu, pivots)
-    yield Call(make(3, 1), lu, pivots - 1)
-    yield Call(make(3, 1), lu, pivots[0])
+from jaxnative import linalg, ops
+from tests.harness import FREE, Call, Maker, assert_matches, assert_refused, suite
+from tests.ops.linalg.matrices import definite, regular, row, singular
 
 
 def matrices(make):
-    yield Call(make(2, 3, 4))
-    yield Call(torch.diag(make.of([2, 0.1, 1])), 0.25)
-    yield Call(torch.full((2, 2), math.nan))
+    yield Call(regular(make, 2))
+    yield Call(singular(make))
+    yield Call(make(2, 3))
 
 
-SINGLE = (torch.float32,)
+def systems(make):
+    yield Call(regular(make, 2), make(2, 3, 4))
+    yield Call(regular(make, 3), make(3, 3))  # Three vectors, and not one matrix.
+    yield Call(regular(make, 2), make(4, 1, 2, 3), left=False)
+    yield Call(singular(make), make(3))
+    yield Call(regular(make), make(3), left=False)
+    yield Call(regular(make), make(2))
+    yield Call(regular(make, 2), make(3, 3, 1))
+    yield Call(regular(make), make(3, dtype=torch.int32))
+
+
+def checked(*others):
+    def samples(make):
+        yield Call(regular(make, 2), *(make(*shape) for shape in others))
+        yield Call(singular(make), *(make(*shape) for shape in others), check_errors=True)
+
+    return samples
+
+
+def triangles(make):
+    yield Call(definite(make, 2), make(2, 3, 4), upper=True)
+    yield Call(make(3, 3), make(2, 1, 3), upper=False, left=False, unitriangular=True)
+    yield Call(make(3, 3), make(3), upper=True)
+
+
+def tensors(make):
+    yield Call(regular(make, size=4).reshape(2, 2, 4))
+    yield Call(make(2, 3), 1)
+    yield Call(make(1, 1), 0)
+
+
+def tensor_systems(make):
+    yield Call(regular(make, size=4).reshape(4, 2, 2).movedim(1, 0), make(4), (0, 2))
+    yield Call(make(2, 2, 4), make(4))
+    yield Call(make(2, 2), make(3))
+
 
 TestSolvers = suite(
-    Row(
-        "cholesky_inverse",
-        factors,
-        invert_with_one_triangle,
-        SINGLE,
-        opinfo=OpInfo(reference=invert_with_one_triangle),
+    row("linalg.inv", matrices, symbolic=None),
+    row("linalg.inv_ex", checked()),
+    row("linalg.solve", systems, symbolic=None),
+    row("linalg.solve_ex", checked((3,))),
+    row("_linalg_solve_ex", checked((3, 1))),
+    row("linalg.solve_triangular", triangles, symbolic=None),
+    row(
+        "linalg.tensorinv",
+        tensors,
+        symbolic=lambda make: Call(regular(make, size=FREE), 1),
     ),
-    Row("lu_solve", factored_systems, dtypes=SINGLE, **SUMS),
-    Row("pinverse", matrices, dtypes=SINGLE, symbolic=BATCH, **SUMS),
-    Row("cholesky_solve", systems, solve_with_one_triangle, dtypes=DTYPES),
-    Row(
-        "cholesky_solve_helper",
-        matched_systems,
-        torch.ops.aten._cholesky_solve_helper,
-        dtypes=(torch.float32,),
-        differentiable=False,
+    row(
+        "linalg.tensorsolve",
+        tensor_systems,
+        symbolic=lambda make: Call(regular(make, size=FREE), make(FREE)),
     ),
 )
 
 
-def test_the_solver_helper_does_not_broadcast():
-    right, factors = jnp.ones((2, 1)), jnp.ones((3, 2, 2))
-    assert_refused(ops._cholesky_solve_helper, right, factors, False, match="same batch shape")
+def test_the_errors_of_an_ex_form_can_be_checked_later():
+    info = linalg.inv_ex(np.ones((2, 2), np.float32)).info
+    assert_refused(
+        ops._linalg_check_errors, info, "{inv}", is_matrix=True, match="{inv} .* info is 2"
+    )
+
+
+@pytest.mark.parametrize("name", ["inv", "solve"])
+def test_second_derivatives(name):
+    a = regular(Maker(torch.float32), size=2)
+
+    def loss(module):
+        return lambda a: getattr(module, name)(a, *[a.mT] * (name == "solve"))[0, 1]
+
+    wanted = torch.autograd.functional.hessian(loss(torch.linalg), a)
+    assert_matches(jax.jit(jax.hessian(loss(linalg)))(a.numpy()), wanted)
+
+
+@given(st.integers(0, 2**16), st.sampled_from([1e-15, 1.0, 1e15]))
+def test_a_solution_leaves_a_small_residual_at_any_scale(seed, scale):
+    rng = np.random.default_rng(seed)
+    a, b = np.float32(scale * rng.standard_normal((6, 6))), np.float32(rng.standard_normal(6))
+    x = np.float64(linalg.solve(a, b))
+    assert np.linalg.norm(a @ x - b) <= 1e-6 * np.linalg.norm(np.float64(a)) * np.linalg.norm(x)

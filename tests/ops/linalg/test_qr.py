@@ -1,0 +1,34 @@
+"""QR factors against PyTorch. Both follow LAPACK's choice of signs."""
+
+import torch
+
+from jaxnative import linalg
+from tests.harness import Call, Maker, Row, check_call, suite
+from tests.ops.linalg.matrices import row
+from tests.ops.linalg.sums import SUMS
+
+
+def matrices(make):
+    yield Call(make(2, 4, 3))
+    yield Call(make(2, 3), "complete")
+    yield Call(make(2, 3), "raw")
+
+
+def reflections(make):
+    yield Call(*torch.geqrf(make(2, 4, 3)))
+    yield Call(make(2, 3), make(2))
+    yield Call(make(3, 2), make(3))
+    yield Call(make(2, 3, 2), make(2))
+
+
+TestQR = suite(
+    row("linalg.qr", matrices),
+    row("linalg.householder_product", reflections),
+    Row("geqrf", differentiable=False, **SUMS),
+    Row("ormqr", **SUMS),
+)
+
+
+def test_the_modes_that_pytorch_cannot_differentiate():
+    for mode in ("r", "complete"):
+        check_call(linalg.qr, torch.linalg.qr, Call(Maker(torch.float32)(3, 2), mode))
