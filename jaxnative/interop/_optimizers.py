@@ -18,7 +18,8 @@ from jaxnative.interop._matching import Link, Rename, TorchGroup, Transpose, lin
 from jaxnative.interop._schedules import Schedule, discrepancy, read_rate
 from jaxnative.interop._tensors import from_torch, to_torch
 from jaxnative.ops._fused.adam_update import real_number
-from jaxnative.optim._adam import Adam, AdamW, resolve_groups, zero_state
+from jaxnative.optim._adam import Adam, AdamW
+from jaxnative.optim._base import resolve_groups, zero_state
 from jaxnative.optim._groups import ParamGroup
 from jaxnative.optim._state import AdamState, Parameters
 
@@ -84,7 +85,7 @@ def optimizer_from_torch(
     settings = [_read_settings(record, decoupled_weight_decay, schedule) for record in records]
     optimizer = _build_optimizer(groups, settings, jnp.float32 if wider else None)
 
-    blank = zero_state(model, *resolve_groups(optimizer, model))
+    blank = zero_state(optimizer, model)
     steps = [entry.get("step", 0) for entry in entries]
     moments = (_fill(model, key, getattr(blank, key), entries) for key in _MOMENTS)
     count = max(steps) if count is None else count

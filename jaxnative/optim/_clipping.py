@@ -1,4 +1,4 @@
-"""Clipping gradients to a joint norm."""
+"""Clipping gradients to a joint norm, or element by element."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.compilation import compiled
+from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.errors import entry_point
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Static, Tree
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.optim.scaling import Factors, apart, scale_leaf, tiny_of
+from jaxnative.ops._fused.adam_update import real_number
+from jaxnative.ops._pointwise.clamping import clamp
 from jaxnative.ops._reductions.norms import split_order
 from jaxnative.optim._norms import AxisName, Norm, euclidean_norm, norm_of_order
 from jaxnative.optim._state import Parameters
@@ -73,3 +76,21 @@ def _clip(
         require(jnp.isfinite(norm.value), message, norm=norm.value)
     factors = clip_factors(norm, max_norm)
     return [scale_leaf(grad, factors) for grad in grads], norm.value
+
+
+@entry_point
+def clip_grad_value(grads: Tree, clip_value: Scalar) -> Tree:
+    """Clamps each element of ``grads`` to ``[-clip_value, clip_value]``. NaN is kept.
+
+    >>> optim.clip_grad_value({"w": jnp.array([-3.0, 0.5, 2.0])}, 1.0)
+    {'w': Array([-1. ,  0.5,  1. ], dtype=float32)}
+    """
+    model = Parameters(grads, "grads")
+    model.map(lambda grad: check_kind(Kind.FLOAT, grads=grad))
+    return model.merge(_clamp_all(model.leaves, real_number("clip_value", clip_value)))
+
+
+@compiled(name="clip_grad_value")
+def _clamp_all(grads: Tree, clip_value: Scalar) -> list[Array]:
+    limit = jnp.asarray(clip_value)
+    return [clamp(grad, -limit.astype(grad.dtype), limit.astype(grad.dtype)) for grad in grads]

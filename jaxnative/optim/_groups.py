@@ -1,4 +1,4 @@
-"""Hyperparameters, their checks, and the groups that override them."""
+"""Groups of parameters that have hyperparameters of their own."""
 
 from __future__ import annotations
 
@@ -7,15 +7,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.errors import named_errors
 from jaxnative._core.types import Scalar
-from jaxnative._core.value_checks import is_traced
-from jaxnative.ops._fused.adam_update import real_number
+from jaxnative.optim._options import ADAFACTOR_EPS, freeze_lists, read_options
 
 LearningRate: TypeAlias = Scalar | Callable[[Array], Scalar]
 """A number, or a function from the number of earlier calls to one."""
@@ -26,7 +23,7 @@ class ParamGroup:
     """Overrides hyperparameters for the parameters that ``select(name, leaf)`` accepts.
 
     ``name`` is dotted, such as ``blocks.0.weight``. A parameter joins the first group that accepts
-    it. A hyperparameter left as None is the optimizer's.
+    it. A hyperparameter left as None is the optimizer's, which refuses any that it does not have.
 
     >>> no_decay = optim.ParamGroup(lambda name, leaf: leaf.ndim < 2, weight_decay=0.0)
     """
@@ -35,26 +32,50 @@ class ParamGroup:
     _: dataclasses.KW_ONLY
     lr: LearningRate | None = None
     betas: tuple[Scalar, Scalar] | None = None
-    eps: Scalar | None = None
+    eps: Scalar | tuple[Scalar | None, Scalar] | None = None
     weight_decay: Scalar | None = None
     amsgrad: bool | None = None
     maximize: bool | None = None
     decoupled_weight_decay: bool | None = None
     moment_dtype: DTypeLike | None = None
+    kahan_sum: bool | None = None
+    momentum: Scalar | None = None
+    dampening: Scalar | None = None
+    nesterov: bool | None = None
+    alpha: Scalar | None = None
+    centered: bool | None = None
+    lr_decay: Scalar | None = None
+    rho: Scalar | None = None
+    momentum_decay: Scalar | None = None
+    beta2_decay: Scalar | None = None
+    d: Scalar | None = None
+    lambd: Scalar | None = None
+    t0: Scalar | None = None
+    etas: tuple[Scalar, Scalar] | None = None
+    step_sizes: tuple[Scalar, Scalar] | None = None
+    ns_coefficients: tuple[Scalar, Scalar, Scalar] | None = None
+    ns_steps: int | None = None
+    adjust_lr_fn: str | None = None
 
     def __post_init__(self) -> None:
         with named_errors("ParamGroup"):
             if not callable(self.select):
                 raise TypeError(f"select must be a function of (name, leaf), got {self.select!r}")
-            check_hyperparameters(**overrides(self))
+            freeze_lists(self)
+            is_pair = isinstance(self.eps, tuple)
+            read_options(overrides(self), {"eps": ADAFACTOR_EPS} if is_pair else {})
+
+    def __repr__(self) -> str:
+        own = "".join(f", {name}={value!r}" for name, value in overrides(self).items())
+        return f"ParamGroup({self.select!r}{own})"
 
 
-HYPERPARAMETERS = tuple(field.name for field in dataclasses.fields(ParamGroup)[1:])
+GROUP_OPTIONS = tuple(field.name for field in dataclasses.fields(ParamGroup)[1:])
 
 
 def overrides(group: ParamGroup) -> dict[str, Any]:
     """The hyperparameters that ``group`` sets."""
-    values = {name: getattr(group, name) for name in HYPERPARAMETERS}
+    values = {name: getattr(group, name) for name in GROUP_OPTIONS}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -66,27 +87,3 @@ def warn_of_idle_groups(count: int, membership: Sequence[int], names: Sequence[s
         warnings.warn(
             f"groups[{index}] selects no parameter{rivals}; they are named {shown}", stacklevel=3
         )
-
-
-def check_hyperparameters(**values: Any) -> None:
-    """Refuses what ``torch.optim.Adam`` refuses. A traced value cannot be checked."""
-    for name, value in values.items():
-        if name in ("eps", "weight_decay") or (name == "lr" and not callable(value)):
-            _check_range(name, value)
-        elif name == "betas":
-            if not isinstance(value, tuple | list) or len(value) != 2:
-                raise ValueError(f"betas must be a pair of numbers, got {value!r}")
-            for index, beta in enumerate(value):
-                _check_range(f"betas[{index}]", beta, below=1)
-        elif name == "moment_dtype":
-            if value is not None:
-                check_kind(Kind.FLOAT, moment_dtype=jnp.dtype(value))
-        elif name != "lr" and not isinstance(value, bool):
-            raise TypeError(f"{name} must be True or False, got {value!r}")
-
-
-def _check_range(name: str, value: Any, below: float | None = None) -> None:
-    number = real_number(name, value)
-    if not is_traced(number) and not (number >= 0 and (below is None or number < below)):
-        allowed = "at least 0" if below is None else f"in [0, {below})"
-        raise ValueError(f"{name} must be {allowed}, got {number}")

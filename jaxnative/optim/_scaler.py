@@ -21,9 +21,8 @@ from jaxnative._xla.host import to_host
 from jaxnative.ops._fused.adam_update import real_number
 from jaxnative.ops._fused.amp import amp_update_scale
 from jaxnative.ops._pointwise.arithmetic import mul
-from jaxnative.optim._adam import Adam, GradFactors
+from jaxnative.optim._base import GradFactors, Optimizer, Rates
 from jaxnative.optim._clipping import clip_factors
-from jaxnative.optim._groups import LearningRate
 from jaxnative.optim._norms import (
     AxisName,
     Norm,
@@ -32,7 +31,8 @@ from jaxnative.optim._norms import (
     scaled_parts,
     sum_over_shards,
 )
-from jaxnative.optim._state import AdamState, Parameters
+from jaxnative.optim._slots import S
+from jaxnative.optim._state import Parameters
 
 _ARRAYS = ("loss_scale", "growth_tracker")
 _SETTINGS = ("growth_factor", "backoff_factor", "growth_interval", "enabled", "min_scale")
@@ -143,15 +143,15 @@ class GradScaler:
     @entry_point
     def step(
         self,
-        optimizer: Adam,
+        optimizer: Optimizer[S],
         params: Tree,
         grads: Tree,
-        state: AdamState,
+        state: S,
         *,
         max_grad_norm: Scalar | None = None,
-        lr: LearningRate | None = None,
+        lr: Rates | None = None,
         axis_name: AxisName | None = None,
-    ) -> tuple[Tree, AdamState, GradScaler, StepStats]:
+    ) -> tuple[Tree, S, GradScaler, StepStats]:
         """Unscales, clips, steps unless a gradient overflowed, and updates the scale.
 
         The scaled gradients are read once for the norm and the check, and once in the update.
@@ -159,7 +159,7 @@ class GradScaler:
 
         Args:
             max_grad_norm: What to clip the joint 2-norm of the unscaled gradients to.
-            lr: Replaces the optimizer's ``lr`` in this step.
+            lr: As in the optimizer's ``step``.
             axis_name: Inside ``shard_map``, the mesh axes that the gradients are split over.
         """
         leaves = Parameters(grads, "grads").leaves

@@ -1,4 +1,4 @@
-"""The optimizer's state, and which leaves of a model it covers."""
+"""Adam's state, and which leaves of a model an optimizer covers."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -32,6 +32,22 @@ class AdamState(NamedTuple):
     exp_avg: Tree
     exp_avg_sq: Tree
     max_exp_avg_sq: Tree
+
+
+class KahanAdamState(NamedTuple):
+    """The state of Adam or AdamW with ``kahan_sum=True``: ``AdamState``'s fields, and one more.
+
+    Attributes:
+        compensation: For each half-precision parameter, what rounding has dropped from it, as
+            int16 65,536ths of its last digit. None for any other.
+    """
+
+    count: Array  # type: ignore[assignment]
+    steps: Array
+    exp_avg: Tree
+    exp_avg_sq: Tree
+    max_exp_avg_sq: Tree
+    compensation: Tree
 
 
 _ARRAYS = Array | np.ndarray | np.generic | jax.ShapeDtypeStruct
@@ -82,9 +98,13 @@ class Parameters(Layout):
             raise
 
     def positions_in(self, tree: Tree) -> list[int]:
-        """Where each parameter comes among the leaves of a tree that matches."""
-        treedef: Any = jax.tree.structure(tree)
-        return self.match("tree", treedef.unflatten(range(treedef.num_leaves)))
+        """Where each parameter comes in a tree that matches, and may have None for some."""
+        if self.treedef == jax.tree.structure(tree):
+            return list(range(len(self.leaves)))
+        entries = jax.tree.leaves_with_path(tree, lambda x: x is None)
+        places = {path: place for place, (path, _) in enumerate(entries)}
+        order = np.argsort([places.get(path, 0) for path in self.paths], kind="stable")
+        return [int(position) for position in np.argsort(order)]
 
     def names(self) -> list[str]:
         """Each parameter's dotted name, as PyTorch would give it: ``blocks.0.weight``."""

@@ -5,18 +5,13 @@ import contextlib
 import chex
 import jax
 import jax.numpy as jnp
-import pytest
 
 from jaxnative import optim
+from tests.optim.family import ELEMENTWISE, FULL, each_rule, full
 
-OPTIMIZERS = [
-    kind
-    for kind in map(vars(optim).get, optim.__all__)
-    if hasattr(kind, "init") and hasattr(kind, "step")
-]
 PARAMS = {
     "half": jnp.ones((2, 3), jnp.bfloat16),
-    "single": jnp.arange(3.0),
+    "single": jnp.arange(3.0)[None],
     "complex": jnp.array(1 + 2j, jnp.complex64),
 }
 
@@ -27,28 +22,33 @@ def strict():
         yield
 
 
-def train(kind, lr):
+def train(rule, lr):
+    start = PARAMS if rule in ELEMENTWISE else PARAMS | {"complex": None}
     group = optim.ParamGroup(
-        lambda _, leaf: leaf.ndim == 1, lr=lambda n: 0.1 / (1 + n.astype(float))
+        lambda _, leaf: leaf.size == 3, lr=lambda n: 0.1 / (1 + n.astype(float))
     )
-    opt, scaler = kind(lr, groups=[group]), optim.GradScaler(init_scale=4)
-    params, state, scaler, stats = scaler.step(
-        opt, PARAMS, PARAMS, opt.init(PARAMS), max_grad_norm=1
-    )
+    opt, scaler = full(rule, lr=lr, groups=[group], kahan_sum=True), optim.GradScaler(init_scale=4)
+    params, state, scaler, stats = scaler.step(opt, start, start, opt.init(start), max_grad_norm=1)
     grads, found_inf = scaler.unscale(params)
     grads, norm = optim.clip_grad_norm(grads, 0.5, 1)
     updates = opt.as_optax().update(grads, state, params, found_inf=found_inf, grad_scale=2, lr=1)
     return updates, stats, scaler.update(found_inf).scale(norm), scaler.update(0, new_scale=lr)
 
 
-@pytest.mark.parametrize("kind", OPTIMIZERS)
-def test_no_setting_changes_a_step(kind):
-    expected = train(kind, 0.25)
+@each_rule
+def test_no_setting_changes_a_step(rule):
+    expected = train(rule, 0.25)
     for setting in (jax.disable_jit, strict):
         with setting():
-            actual = train(kind, 0.25)
+            actual = train(rule, 0.25)
         chex.assert_trees_all_equal(actual, expected, strict=True)
     for x64 in (False, True):
         with strict(), jax.enable_x64(x64):
-            traced = jax.eval_shape(lambda lr: train(kind, lr), jnp.float32(0.25))
+            traced = jax.eval_shape(lambda lr: train(rule, lr), jnp.float32(0.25))
         chex.assert_trees_all_equal_shapes_and_dtypes(traced, expected)
+
+
+def test_the_tests_know_every_optimizer():
+    kinds = {name: getattr(optim, name) for name in optim.__all__}
+    public = {name for name, x in kinds.items() if optim.Optimizer in getattr(x, "__mro__", ())[1:]}
+    assert public == FULL.keys()

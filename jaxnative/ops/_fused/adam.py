@@ -13,11 +13,14 @@ from jaxnative._core.dtypes import canonical, widen
 from jaxnative._core.op import op
 from jaxnative._core.promotion import one_element
 from jaxnative._core.trees import Layout
-from jaxnative._core.types import Scalar, Static, Tensor, Tree
+from jaxnative._core.types import Scalar, Tensor, Tree
 from jaxnative._kernels.math.division import divide
-from jaxnative._kernels.optim.adam import Slots, Variant
+from jaxnative._kernels.optim import moments
+from jaxnative._kernels.optim.adam import ADAM
+from jaxnative._kernels.optim.formula import Arrays, Coefficients, gradient_terms
 from jaxnative._kernels.optim.scaling import reciprocal
-from jaxnative.ops._fused.adam_update import check_leaf, prepare, update_leaves
+from jaxnative._kernels.optim.stepping import update_leaves
+from jaxnative.ops._fused.adam_update import check_leaf, real_number
 
 
 class FusedAdam(NamedTuple):
@@ -60,17 +63,9 @@ def fused_adam(
     >>> ops.fused_adam(one, one, zero, zero, [], [1], **rates, amsgrad=False, maximize=False).params
     [Array([0.75], dtype=float32)]
     """
-    rates, variant = prepare(
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        eps=eps,
-        weight_decay=weight_decay,
-        decoupled=False,
-        maximize=maximize,
-    )
+    c = _coefficients(lr, beta1, beta2, weight_decay, eps, decoupled=False, maximize=maximize)
     trees = FusedAdam(input, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs)
-    return _fused(trees, state_steps, rates, variant, amsgrad, grad_scale, found_inf)
+    return _fused(trees, state_steps, c, amsgrad, grad_scale, found_inf)
 
 
 @op(jit=False)
@@ -99,25 +94,26 @@ def fused_adamw(
     >>> ops.fused_adamw(one, one, zero, zero, [], [1], **rates, amsgrad=False, maximize=False)[0]
     [Array([0.5], dtype=float32)]
     """
-    rates, variant = prepare(
-        lr=lr,
-        beta1=beta1,
-        beta2=beta2,
-        eps=eps,
-        weight_decay=weight_decay,
-        decoupled=True,
-        maximize=maximize,
-    )
+    c = _coefficients(lr, beta1, beta2, weight_decay, eps, decoupled=True, maximize=maximize)
     trees = FusedAdam(input, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs)
-    return _fused(trees, state_steps, rates, variant, amsgrad, grad_scale, found_inf)
+    return _fused(trees, state_steps, c, amsgrad, grad_scale, found_inf)
+
+
+def _coefficients(*numbers: Scalar, decoupled: bool, maximize: bool) -> Coefficients:
+    names = "lr", "beta1", "beta2", "weight_decay", "eps"
+    lr, beta1, beta2, weight_decay, eps = map(real_number, names, numbers)
+    return Coefficients.of(
+        gradient_terms(lr, weight_decay, decoupled=decoupled, maximize=maximize)
+        | moments.mean_terms(beta1)
+        | moments.square_terms(beta2, eps)
+    )
 
 
 @compiled(name="fused_adam")
 def _fused(
     trees: Tree,
     state_steps: Tree,
-    rates: Tree,
-    variant: Static[Variant],
+    c: Tree,
     amsgrad: bool,
     grad_scale: Tensor | None,
     found_inf: Tensor | None,
@@ -132,11 +128,12 @@ def _fused(
         layout.match("max_exp_avg_sqs", trees.max_exp_avg_sqs) if amsgrad else [None] * len(grads)
     )
 
-    def gather(param: Array, grad: Array, mean: Array, square: Array, peak: Array | None) -> Slots:
+    def gather(param: Array, grad: Array, mean: Array, square: Array, peak: Array | None) -> Arrays:
         check_leaf(param, grads=grad, exp_avgs=mean, exp_avg_sqs=square, max_exp_avg_sqs=peak)
-        return Slots(param, mean, square, peak)
+        leaf = {"param": param, "exp_avg": mean, "exp_avg_sq": square}
+        return leaf if peak is None else leaf | {"max_exp_avg_sq": peak}
 
-    slots = layout.map(gather, grads, means, squares, peaks)
+    leaves = layout.map(gather, grads, means, squares, peaks)
     skip = None if found_inf is None else one_element("found_inf", found_inf) == 1
     scale = (
         None
@@ -144,14 +141,14 @@ def _fused(
         else one_element("grad_scale", grad_scale).astype(canonical(float))
     )
     factors = () if scale is None else reciprocal(scale)
-    slots = update_leaves(
-        slots, grads, _step_vector(layout, state_steps), rates, variant, factors, skip
-    )
+    steps = _step_vector(layout, state_steps)
+    leaves, _ = update_leaves(ADAM, leaves, grads, steps, {}, c, factors, skip)
     if scale is not None:
         divisor = scale if skip is None else jnp.where(skip, 1, scale)
         grads = [divide(widen(g), divisor.astype(widen(g).dtype)).astype(g.dtype) for g in grads]
-    params, means, squares, peaks = ([leaf[i] for leaf in slots] for i in range(4))
-    result = FusedAdam(*map(layout.build, (params, grads, means, squares, peaks)))
+    names = "param", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"
+    params, *slots = ([leaf.get(name) for leaf in leaves] for name in names)
+    result = FusedAdam(*map(layout.build, (params, grads, *slots)))
     return result if amsgrad else result._replace(max_exp_avg_sqs=trees.max_exp_avg_sqs)
 
 

@@ -1,0 +1,54 @@
+"""Newton and Schulz's iteration, which moves a matrix's singular values towards 1."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._kernels.math.elementary import safe_sqrt
+from jaxnative._xla.platforms import on_cpu
+
+
+def orthogonalize(matrix: Array, weights: Sequence[Array], eps: Array, steps: int) -> Array:
+    """Returns float32, rounded to bfloat16 wherever PyTorch rounds.
+
+    Each step maps a singular value ``s`` to ``a * s + b * s**3 + c * s**5``, for these ``weights``.
+    """
+    iterate = functools.partial(_iterate, steps=steps)
+    operands = jax.tree.map(lambda x: x.astype(jnp.float32), (matrix, weights, eps))
+    sharding = jax.typeof(matrix).sharding
+    if any(sharding.spec):  # A product over a sharded axis has no one sharding.
+        with jax.sharding.use_abstract_mesh(sharding.mesh):
+            result: Array = jax.sharding.auto_axes(iterate, out_sharding=sharding)(*operands)
+            return result
+    return iterate(*operands)
+
+
+def _iterate(matrix: Array, weights: Sequence[Array], eps: Array, steps: int) -> Array:
+    a, b, c = weights
+    is_tall = matrix.shape[0] > matrix.shape[1]
+    x = _rounded(matrix.T if is_tall else matrix)
+    x = _rounded(x / _rounded(jnp.maximum(_rounded(safe_sqrt(jnp.sum(x * x))), eps)))
+    for _ in range(steps):
+        gram = _rounded(_product(x, x.T))
+        x = _rounded(a * x + _product(_rounded(b * gram + c * _product(gram, gram)), x))
+    return x.T if is_tall else x
+
+
+def _rounded(x: Array) -> Array:
+    """Not by casts, which XLA may drop."""
+    return lax.reduce_precision(x, exponent_bits=8, mantissa_bits=7)
+
+
+def _product(left: Array, right: Array) -> Array:
+    """Of bfloat16 values, which a CPU multiplies faster as float32."""
+
+    def in_bfloat16(*operands: Array) -> Array:
+        narrow = (x.astype(jnp.bfloat16) for x in operands)
+        return jnp.matmul(*narrow, preferred_element_type=jnp.float32)
+
+    return on_cpu(jnp.matmul, in_bfloat16, left, right)

@@ -1,0 +1,71 @@
+"""Adadelta."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnative._core.types import Scalar, Tree
+from jaxnative._kernels.math.elementary import safe_sqrt
+from jaxnative._kernels.optim import moments
+from jaxnative._kernels.optim.formula import Coefficients, Formula, Leaf
+from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._groups import LearningRate
+from jaxnative.optim._slots import Options, Slots
+
+
+class AdadeltaState(NamedTuple):
+    """The state of Adadelta, a stored format. ``acc_delta`` averages the squared updates."""
+
+    count: Array  # type: ignore[assignment]
+    steps: Array
+    square_avg: Tree
+    acc_delta: Tree
+    compensation: Tree
+
+
+def _update(x: Leaf, c: Coefficients) -> None:
+    """The update is ``grad * sqrt((acc_delta + eps) / (square_avg + eps))``.
+
+    That is the old ``acc_delta``, which is gone by then. Solving its recurrence for the quotient
+    gives a form in the new one, all of whose terms are positive.
+    """
+    added = c.one_minus_beta2 * x.grad * x.grad
+    x["square_avg"] = moments.mean_square(x["square_avg"], x.grad, c)
+    spread = x["square_avg"] + c.eps
+    share = jnp.where(spread == jnp.inf, 0, added / spread)
+    x["acc_delta"] = c.beta2 * x["acc_delta"] + share * (x["acc_delta"] + c.eps)
+    divisor = c.beta2 * spread + added
+    quotient = (x["acc_delta"] + c.beta2 * c.eps) / jnp.where(divisor == 0, 1, divisor)
+    x.descend(c.lr * x.grad * safe_sqrt(quotient))
+
+
+@dataclasses.dataclass(frozen=True)
+class Adadelta(Optimizer[AdadeltaState]):
+    """``torch.optim.Adadelta``, with all that ``Optimizer`` has.
+
+    >>> opt, params = optim.Adadelta(rho=0.0, eps=16.0), jnp.ones(2)
+    >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))
+    >>> params
+    Array([-1.4,  3.4], dtype=float32)
+    """
+
+    lr: LearningRate = 1.0
+    rho: Scalar = 0.9
+    eps: Scalar = 1e-6
+    weight_decay: Scalar = 0.0
+    foreach: bool | None = kernel_choice(None)
+    _: dataclasses.KW_ONLY
+    capturable: bool = kernel_choice(False)
+    maximize: bool = False
+    differentiable: bool = kernel_choice(False)
+
+    _slots = Slots(AdadeltaState)
+    _formula = Formula(_update)
+
+    @staticmethod
+    def _terms(options: Options) -> dict[str, Any]:
+        return moments.square_terms(options["rho"], options["eps"])

@@ -1,0 +1,71 @@
+"""Averaged stochastic gradient descent."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnative._core.types import Scalar, Tree
+from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
+from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._groups import LearningRate
+from jaxnative.optim._slots import Options, Slots
+
+
+class ASGDState(NamedTuple):
+    """The state of ASGD, a stored format. ``eta`` and ``mu`` are vectors like ``steps``."""
+
+    count: Array  # type: ignore[assignment]
+    steps: Array
+    eta: Array
+    mu: Array
+    ax: Tree
+    compensation: Tree
+
+
+def _update(x: Leaf, c: Coefficients) -> None:
+    x["param"] = x["param"] * c.kept - c.step_size * x.grad
+    x["ax"] = jnp.where(c.weight == 1, x["param"], x["ax"] + c.weight * (x["param"] - x["ax"]))
+
+
+def _per_parameter(c: Coefficients, step: Array, eta: Array, mu: Array) -> Arrays:
+    """Each step works out the next one's rate. The first takes the rate that it finds."""
+    rate = jnp.where(step == 1, c.lr, eta)
+    return {
+        "step_size": rate,
+        "kept": 1 - c.lambd * rate,
+        "weight": mu,
+        "eta": c.lr / (1 + c.lambd * c.lr * step) ** c.alpha,
+        "mu": 1 / jnp.maximum(step - c.t0, 1),
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class ASGD(Optimizer[ASGDState]):
+    """``torch.optim.ASGD``, with all that ``Optimizer`` has. ``state.ax`` holds the average.
+
+    >>> opt, params = optim.ASGD(lr=0.25, lambd=0.0), jnp.ones(2)
+    >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))
+    >>> state.ax
+    Array([0.25, 1.75], dtype=float32)
+    """
+
+    lr: LearningRate = 1e-2
+    lambd: Scalar = 1e-4
+    alpha: Scalar = 0.75
+    t0: Scalar = 1e6
+    weight_decay: Scalar = 0.0
+    foreach: bool | None = kernel_choice(None)
+    maximize: bool = False
+    differentiable: bool = kernel_choice(False)
+    capturable: bool = kernel_choice(False)
+
+    _slots = Slots(ASGDState, scalars={"eta": 0.0, "mu": 1.0})
+    _formula = Formula(_update, _per_parameter)
+
+    @staticmethod
+    def _terms(options: Options) -> dict[str, Any]:
+        return {name: options[name] for name in ("lambd", "alpha", "t0")}

@@ -1,0 +1,316 @@
+"""What every optimizer shares: groups, schedules, skipped steps and Optax's protocol."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxnative._core.compilation import compiled
+from jaxnative._core.dtypes import canonical
+from jaxnative._core.errors import named_errors
+from jaxnative._core.promotion import one_element
+from jaxnative._core.types import Scalar, Static, Tensor, Tree
+from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, gradient_terms
+from jaxnative._kernels.optim.scaling import Factors, reciprocal
+from jaxnative._kernels.optim.stepping import update_leaves
+from jaxnative.ops._fused.adam_update import check_leaf, real_number
+from jaxnative.optim._groups import LearningRate, ParamGroup, overrides, warn_of_idle_groups
+from jaxnative.optim._optax import Transformation, as_transformation
+from jaxnative.optim._options import READERS, Reader, freeze_lists, read_options
+from jaxnative.optim._scheduler import LRScheduler
+from jaxnative.optim._slots import Contents, Grouping, Options, S, Slots
+from jaxnative.optim._state import Parameters
+
+Rates: TypeAlias = LearningRate | Sequence[Scalar]
+"""The optimizer's own rate, or a list with every group's."""
+
+
+class GradFactors(NamedTuple):
+    """Stands for a ``grad_scale`` that one float might not hold. They multiply the gradients."""
+
+    factors: Factors
+
+
+def kernel_choice(default: bool | None) -> Any:
+    """A field for ``foreach``, ``fused``, ``capturable`` or ``differentiable``."""
+    return dataclasses.field(default=default, repr=False)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Optimizer(abc.ABC, Generic[S]):
+    """What every optimizer has, beside the arguments of its namesake in ``torch.optim``.
+
+    It is immutable, and holds no state: ``init`` makes that, and ``step`` returns a new one.
+    ``lr`` may be a function of how often ``step`` has been called before. PyTorch's choices of
+    kernel (``foreach``, ``fused``, ``capturable``, ``differentiable``) have no effect.
+
+    Args:
+        groups: Overrides for some of the parameters.
+        scheduler: One of ``lr_scheduler``'s, which drives every group from its own rate.
+        kahan_sum: Keep what rounding drops from each half-precision parameter, and add it back.
+        moment_dtype: The dtype of a real parameter's slots. By default it is the parameter's, or
+            with ``kahan_sum`` at least float32.
+
+    >>> opt: optim.Optimizer = optim.SGD(lr=0.25, kahan_sum=True)
+    >>> params = jnp.ones(1, jnp.bfloat16)
+    >>> opt.step(params, params, opt.init(params))[0]
+    Array([0.75], dtype=bfloat16)
+    """
+
+    groups: Sequence[ParamGroup] = ()
+    scheduler: LRScheduler | None = None
+    kahan_sum: bool = False
+    moment_dtype: DTypeLike | None = None
+
+    _slots: ClassVar[Slots]
+    _formula: ClassVar[Formula]
+    _readers: ClassVar[Mapping[str, Reader]] = {}
+    _decouples_decay: ClassVar[bool] = False
+
+    @staticmethod
+    @abc.abstractmethod
+    def _terms(options: Options) -> dict[str, Any]:
+        """The formula's coefficients, but for those that ``gradient_terms`` gives."""
+
+    @staticmethod
+    def _check_parameter(param: Array) -> None:
+        """Refuses a parameter that the rule cannot train."""
+
+    def __post_init__(self) -> None:
+        with named_errors(type(self).__name__):
+            freeze_lists(self)
+            object.__setattr__(self, "groups", tuple(self.groups))
+            _group_options(self)
+            if not isinstance(self.scheduler, LRScheduler | None):
+                kind = type(self.scheduler)
+                raise TypeError(
+                    "scheduler must be a jaxnative.optim.lr_scheduler.LRScheduler, got a "
+                    f"{kind.__module__}.{kind.__name__}"
+                )
+
+    def init(self, params: Tree) -> S:
+        """The first state for the float and complex arrays in ``params``, sharded as they are.
+
+        Warns of a group that selects none of them.
+        """
+        with named_errors(f"{type(self).__name__}.init"):
+            model = Parameters(params)
+            if not model.leaves:
+                raise ValueError(f"params must hold a float or complex array, got {params!r}")
+            grouping = resolve_groups(self, model)
+            warn_of_idle_groups(len(self.groups), grouping.membership, model.names())
+            return zero_state(self, model, grouping)
+
+    def step(
+        self,
+        params: Tree,
+        grads: Tree,
+        state: S,
+        *,
+        found_inf: Tensor | None = None,
+        grad_scale: Tensor | None = None,
+        lr: Rates | None = None,
+    ) -> tuple[Tree, S]:
+        """Returns the new parameters and state. Donate the old ones to update them in place.
+
+        Args:
+            grads: A tree like ``params``. A parameter whose gradient is None is left alone.
+                For a complex parameter, pass the conjugate of what ``jax.grad`` gives.
+            found_inf: If not 0, nothing changes but the state's call count.
+            grad_scale: Divides the gradients.
+            lr: Replaces the optimizer's ``lr`` in this step, and a group's own ``lr`` stands; or
+                as a list, replaces each group's. A scheduler starts from the new rates.
+        """
+        with named_errors(f"{type(self).__name__}.step"):
+            count = _count_of(self, state)
+            model = Parameters(params)
+            gradients = model.match_gradients(grads)
+            model.map(self._check_parameter)
+            model.map(lambda param, grad: check_leaf(param, grads=grad), gradients)
+            membership, options = resolve_groups(self, model, lr)
+            grouping = Grouping(membership, options_at(self, options, count))
+            slots, steps, scalars = self._slots.take_apart(model, grouping, state)
+            factors: Factors = ()
+            if isinstance(grad_scale, GradFactors):
+                factors, grad_scale = grad_scale.factors, None
+            leaves = [own | {"param": x} for own, x in zip(slots, model.leaves, strict=True)]
+            count, contents = _step(
+                Contents(leaves, steps, scalars),
+                gradients,
+                count,
+                [self._coefficients(own) for own in grouping.options],
+                grad_scale,
+                factors,
+                found_inf,
+                membership,
+                self._formula,
+            )
+            state = self._slots.assemble(model, grouping, count, contents)
+            return model.merge([leaf["param"] for leaf in contents.leaves]), state
+
+    def get_last_lr(self, state: S) -> list[Scalar]:
+        """The rate that each group will have in the next step, as PyTorch's schedulers give it.
+
+        The parameters that no group selects, if there are any, form the last group. The rates are
+        Python floats, or under a transform may be traced.
+        """
+        with named_errors(f"{type(self).__name__}.get_last_lr"):
+            count = _count_of(self, state)
+            if (sizes := getattr(state, "group_sizes", None)) is not None:
+                options = _group_options(self)[: max(len(sizes), len(self.groups))]
+            else:
+                like_params = Parameters(getattr(state, self._slots.trees[0]), "state")
+                options = resolve_groups(self, like_params).options
+            return [own["lr"] for own in options_at(self, options, count)]
+
+    def as_optax(self) -> Transformation:
+        """This optimizer as an ``(init, update)`` pair, which works without Optax too.
+
+        ``update`` needs ``params``. It takes ``step``'s keywords, and ignores any others. Its
+        updates are the change in each parameter, so adding them rounds once more than ``step``.
+        """
+
+        def init(params: Tree) -> S:
+            if jax.tree.leaves(params):
+                return self.init(params)
+            # Optax passes a tree without leaves to probe the state, and for an empty partition.
+            return zero_state(self, Parameters(params))
+
+        return as_transformation(type(self).__name__, init, self.step)
+
+    def _coefficients(self, options: Options) -> Coefficients:
+        shared = gradient_terms(
+            options["lr"],
+            options.get("weight_decay", 0.0),
+            decoupled=options.get("decoupled_weight_decay", self._decouples_decay),
+            maximize=options.get("maximize", False),
+        )
+        return Coefficients.of(shared | self._terms(options))
+
+
+@functools.cache
+def option_names(kind: type[Optimizer[Any]]) -> tuple[str, ...]:
+    """The hyperparameters of a class: PyTorch's, ``kahan_sum`` and ``moment_dtype``."""
+    return tuple(field.name for field in dataclasses.fields(kind) if field.name in READERS)
+
+
+def _group_options(optimizer: Optimizer[Any], lr: LearningRate | None = None) -> list[Options]:
+    """The hyperparameters of each group, and last the optimizer's own."""
+    given = {name: getattr(optimizer, name) for name in option_names(type(optimizer))}
+    defaults = read_options(given | ({} if lr is None else {"lr": lr}), optimizer._readers)
+    options = []
+    for index, group in enumerate(optimizer.groups):
+        if not isinstance(group, ParamGroup):
+            raise TypeError(f"groups must hold ParamGroup objects, got {group!r}")
+        own = overrides(group)
+        if foreign := own.keys() - defaults.keys():
+            raise TypeError(f"groups[{index}] sets {min(foreign)}, which this optimizer lacks")
+        options.append(defaults | read_options(own, optimizer._readers))
+    return [*options, defaults]
+
+
+def resolve_groups(
+    optimizer: Optimizer[Any], model: Parameters, lr: Rates | None = None
+) -> Grouping:
+    """The parameters that no group selects, if there are any, form one more."""
+    groups = optimizer.groups
+    membership = tuple(
+        next((i for i, group in enumerate(groups) if group.select(name, leaf)), len(groups))
+        for name, leaf in zip(model.names(), model.leaves, strict=True)
+    )
+    options = _group_options(optimizer, None if isinstance(lr, Sequence) else lr)
+    if membership and len(groups) not in membership:
+        options.pop()
+    if isinstance(lr, Sequence):
+        if len(lr) != len(options):
+            raise ValueError(f"lr must have a rate for each of {len(options)} groups, got {lr!r}")
+        options = [own | read_options({"lr": x}, {}) for own, x in zip(options, lr, strict=True)]
+    return Grouping(membership, options)
+
+
+def options_at(optimizer: Optimizer[Any], options: list[Options], count: Array) -> list[Options]:
+    """The groups' hyperparameters after ``count`` calls, with all schedules applied."""
+    current = []
+    for index, own in enumerate(options):
+        if callable(own["lr"]):
+            own = own | {"lr": real_number("lr", own["lr"](count))}
+        if optimizer.scheduler is not None:
+            momentum = own["betas"][0] if "betas" in own else own.get("momentum")
+            base = {"lr": own["lr"], "momentum": momentum}
+            given = optimizer.scheduler.options_at(count, base, index, len(options))
+            own = own | {name: real_number(name, x) for name, x in given.items()}
+            own["scheduled"] = tuple(given)
+            if "betas" in own and "momentum" in given:
+                own["betas"] = own.pop("momentum"), own["betas"][1]
+        current.append(own)
+    return current
+
+
+def zero_state(optimizer: Optimizer[S], model: Parameters, grouping: Grouping | None = None) -> S:
+    """The state before any step."""
+    model.map(optimizer._check_parameter)
+    membership, options = grouping or resolve_groups(optimizer, model)
+    if optimizer.scheduler is not None and model.leaves:  # One that cycles momentum needs its slot.
+        options = options_at(optimizer, options, jnp.zeros((), jnp.int32))
+    state: S = optimizer._slots.zeros(model, Grouping(membership, options))
+    return state
+
+
+def _count_of(optimizer: Optimizer[Any], state: Any) -> Array:
+    optimizer._slots.check_type(state)
+    count: Array = state.count
+    return count
+
+
+@compiled(name="step")
+def _step(
+    contents: Tree,
+    grads: Tree,
+    count: Tensor,
+    coefficients: Tree,
+    grad_scale: Tensor | None,
+    factors: Tree,
+    found_inf: Tensor | None,
+    membership: tuple[int, ...],
+    formula: Static[Formula],
+) -> tuple[Array, Contents]:
+    skip = None if found_inf is None else one_element("found_inf", found_inf) != 0
+    if grad_scale is not None:
+        factors = reciprocal(one_element("grad_scale", grad_scale).astype(canonical(float)))
+    present = np.array([grad is not None for grad in grads], bool)
+    steps = increment(contents.steps, present) if grads else contents.steps
+    leaves: list[Arrays] = list(contents.leaves)
+    scalars = contents.scalars
+    for group, c in enumerate(coefficients):
+        members = np.flatnonzero(present & (np.array(membership) == group))
+        stepped, own_scalars = update_leaves(
+            formula,
+            [leaves[i] for i in members],
+            [grads[i] for i in members],
+            steps[members],
+            {name: vector[members] for name, vector in scalars.items()},
+            c,
+            factors,
+            skip,
+        )
+        scalars = {name: scalars[name].at[members].set(x) for name, x in own_scalars.items()}
+        for index, leaf in zip(members, stepped, strict=True):
+            leaves[index] = leaf
+    if skip is not None:
+        keep = functools.partial(jnp.where, skip)
+        steps, scalars = jax.tree.map(keep, (contents.steps, contents.scalars), (steps, scalars))
+    return increment(count), Contents(leaves, steps, scalars)
+
+
+def increment(count: Array, where: Tensor = True) -> Array:
+    """Stops at the largest integer, and does not wrap."""
+    return count + (where & (count < jnp.iinfo(count.dtype).max))

@@ -1,0 +1,80 @@
+"""Muon: momentum, orthogonalized."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from jax import Array
+
+from jaxnative._core.types import Scalar, Tree
+from jaxnative._kernels.optim import moments
+from jaxnative._kernels.optim.formula import Coefficients, Formula, Leaf
+from jaxnative._kernels.optim.orthogonal import orthogonalize
+from jaxnative.optim._base import Optimizer
+from jaxnative.optim._groups import LearningRate
+from jaxnative.optim._options import ANY, Reader
+from jaxnative.optim._slots import Options, Slots, refuse_complex, refuse_shard
+
+
+class MuonState(NamedTuple):
+    """The state of Muon, a stored format. ``momentum_buffer`` averages the gradients."""
+
+    count: Array  # type: ignore[assignment]
+    steps: Array
+    momentum_buffer: Tree
+    compensation: Tree
+
+
+def _update(x: Leaf, c: Coefficients) -> None:
+    x["momentum_buffer"] = direction = moments.mean(x["momentum_buffer"], x.grad, c)
+    if c.nesterov:
+        direction = moments.interpolate(x.grad, direction, c.momentum)
+    rows, columns = direction.shape
+    if c.adjust_lr_fn == "match_rms_adamw":
+        gain = 0.2 * math.sqrt(max(rows, columns))
+    else:
+        gain = math.sqrt(max(1, rows / max(columns, 1)))
+    orthogonal = orthogonalize(direction, c.ns_coefficients, c.eps, c.ns_steps)
+    x.descend(c.lr * gain * orthogonal.astype(direction.dtype))
+
+
+@dataclasses.dataclass(frozen=True)
+class Muon(Optimizer[MuonState]):
+    """``torch.optim.Muon``, with all that ``Optimizer`` has.
+
+    Every parameter must be a real matrix. The orthogonalization rounds to bfloat16.
+
+    >>> opt, params = optim.Muon(lr=0.1), jnp.ones((1, 2))
+    >>> params, state = opt.step(params, jnp.array([[3.0, -3.0]]), opt.init(params))
+    >>> jnp.sign(params - 1)
+    Array([[-1.,  1.]], dtype=float32)
+    """
+
+    lr: LearningRate = 1e-3
+    weight_decay: Scalar = 0.1
+    momentum: Scalar = 0.95
+    nesterov: bool = True
+    ns_coefficients: tuple[Scalar, Scalar, Scalar] = (3.4445, -4.775, 2.0315)
+    eps: Scalar = 1e-7
+    ns_steps: int = 5
+    adjust_lr_fn: str | None = None
+
+    _slots = Slots(MuonState)
+    _formula = Formula(_update, elementwise=False)
+    _readers: ClassVar[Mapping[str, Reader]] = {"eps": ANY}
+    _decouples_decay = True
+
+    @staticmethod
+    def _terms(options: Options) -> dict[str, Any]:
+        names = "momentum", "nesterov", "ns_coefficients", "eps", "ns_steps", "adjust_lr_fn"
+        return moments.mean_terms(options["momentum"]) | {name: options[name] for name in names}
+
+    @staticmethod
+    def _check_parameter(param: Array) -> None:
+        if param.ndim != 2:
+            raise ValueError(f"a parameter must be a matrix, got shape {param.shape}")
+        refuse_complex(param)
+        refuse_shard(param)
