@@ -61,7 +61,8 @@ def test_a_random_binding_needs_a_key():
     assert_refused(bindings.uniform_t, X, match="pass a PRNG key as key=")
     assert_refused(bindings.random_tll, X, 1, 5, match="pass a PRNG key as key=")
     assert_refused(bindings.uniform_tddG, X, 0.0, 1.0, None, match="generator must be a PRNG key")
-    assert_refused(bindings._triton_scaled_dot_attention_out_ttttd, *[X] * 4, 0.5, match="key=")
+    heads = [X[None, None]] * 4
+    assert_refused(bindings._triton_scaled_dot_attention_out_ttttd, *heads, 0.5, match="key=")
     drawn = ops.uniform(KEY, X, 2.0, 3.0).tolist()
     assert bindings.uniform_tdd(X, 2.0, 3.0, key=KEY).tolist() == drawn
     assert bindings.uniform_tddG(X, 2.0, 3.0, KEY).tolist() == drawn
