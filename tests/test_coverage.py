@@ -13,8 +13,10 @@ from jaxnative._core.missing import NOT_OFFERED, why_not_offered
 from tests.harness.opinfo import entries_of, op_db
 from tests.harness.table import all_rows
 
-# Its results are containers, which a row cannot take.
-REPLAYED_OUTSIDE_THE_TABLES = {"to_sparse"}
+NOT_IN_A_ROW = {
+    "to_sparse",  # Its results are containers, so it is replayed in a test of its own.
+    "nn.functional.batch_norm.without_cudnn",  # The samples of batch_norm again, for CUDA alone.
+}
 
 
 def bare(name):
@@ -24,7 +26,7 @@ def bare(name):
 def test_every_opinfo_entry_is_replayed_or_excluded():
     replayed = {info.full_name for row in all_rows() for info in entries_of(row)}
     left = {name for name, info in op_db().items() if not why_not_offered(bare(info.name))}
-    assert left - replayed == REPLAYED_OUTSIDE_THE_TABLES
+    assert left - replayed == NOT_IN_A_ROW
 
 
 def test_every_alias_in_opinfo_is_offered():
@@ -61,14 +63,14 @@ def test_functional_is_whole_and_resolves_in_ops():
 
 @pytest.mark.parametrize("module", ["functional", "init"])
 def test_parameters_are_those_of_pytorch(module):
-    """A key comes first in place of a generator, and further parameters may follow."""
+    """A key comes first in place of a generator, there is no out, and more may follow."""
     theirs, ours = getattr(torch.nn, module), getattr(nn, module)
     for name in public_functions(theirs) & public_functions(ours):
         if inspect.isfunction(function := getattr(theirs, name)):
             wanted = inspect.signature(function).parameters
             given = inspect.signature(getattr(ours, name)).parameters
             if "args" not in wanted:
-                names = [each for each in wanted if each != "generator"]
+                names = [each for each in wanted if each not in ("generator", "out")]
                 own = list(given)[next(iter(given)) == "key" and names[0] != "key" :]
                 assert own[: len(names)] == names, name
                 assert all(given[each].default == wanted[each].default for each in names), name

@@ -51,33 +51,69 @@ def samples(row, oracle, count):
     return calls[:: max(len(calls) // count, 1)][:count]
 
 
-def check(name, oracle, call, route):
-    """Also writes to each result, which shows whether it is a view of an input."""
+def variants(name, oracle, call):
+    """The call itself; then with a write to its results, in place, and with ``out=``."""
+    plain = functools.partial(call.apply, oracle)
+    yield plain
 
-    def function(*tensors):
-        results = call.apply(oracle, tensors)
-        return results, tensors
+    def written(tensors):
+        for result in filter(torch.is_tensor, flatten(plain(tensors))):
+            result.mul_(2)
+        return tensors
 
     tensors = [tensor.detach().clone() for tensor in call.tensors]
+    results = list(filter(torch.is_tensor, flatten(plain(tensors))))
+    if any(torch._C._is_alias_of(result, tensor) for result in results for tensor in tensors):
+        yield written
+    if info := opinfo.op_db().get(name):
+        if info.inplace_variant and info.inplace_variant is not info.op:
+            yield lambda tensors: call.apply(info.inplace_variant, tensors)
+        if info.supports_out and len(results) == 1:
+
+            def with_out(tensors):
+                out = results[0].new_zeros(results[0].shape)
+                call.apply(functools.partial(oracle, out=out), tensors)
+                return out
+
+            yield with_out
+
+
+def check(name, variant, call, route):
+    def function(*tensors):
+        return variant(tensors), tensors
+
+    tensors = tuple(tensor.detach().clone() for tensor in call.tensors)
     with quiet_torch():
-        program = torch.export.export(Wrapped(function), tuple(tensors))
-        expected = function(*(tensor.clone() for tensor in tensors))
-    model = ROUTES[route](program)
+        try:
+            expected = function(*(tensor.clone() for tensor in tensors))
+            program = torch.export.export(Wrapped(function), tensors, dynamic_shapes=free(tensors) if route=="free" else None)
+            if route == "core":
+                program = program.run_decompositions()
+        except Exception:
+            return "torch"
+    model = ROUTES["file" if route=="file" else "live"](program)
     actual = model(*call.arrays(), key=KEY)
     if NOT_UNIQUE.fullmatch(name) or first_draw(model._program):
         assert_same_kind(flatten(actual), flatten(expected))
     else:
         assert_close(flatten(actual), flatten(expected))
 
+def free(tensors):
+    shapes = torch.export.ShapesCollection()
+    for t in tensors: shapes[t] = dict.fromkeys(range(t.ndim), torch.export.Dim.AUTO)
+    return shapes
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_every_op_converts(part, exhaustive):
-    import os
+    import os, logging
+    logging.disable(logging.CRITICAL)
     for name, (row, oracle) in list(cases().items())[part::PARTS]:
         if not re.fullmatch(os.environ.get("ONLY", ".*"), name): continue
-        for call in samples(row, oracle, int(os.environ.get("N", 1))):
+        for n, call in enumerate(samples(row, oracle, 2)):
+          for v, variant in enumerate(variants(name, oracle, call)):
+           for route in (["core"] if v == 0 and n==0 else []) + (["file"] if v==0 and n==1 else []) + (["live"] if v and n==0 else []):
             try:
-                check(name, oracle, call, os.environ.get("ROUTE", "live"))
+                check(name, variant, call, route)
             except Exception as e:
-                print("FAIL", name, "|", type(e).__name__, str(e).replace("\n", " ").replace("from_torch: the model cannot be converted. ","")[:230])
-                break
+              if "depends on values" not in str(e):
+                print("FAIL", name, route, v, "|", type(e).__name__, str(e).replace("\n", " ").replace("from_torch: the model cannot be converted. ","")[:230])

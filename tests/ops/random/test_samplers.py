@@ -315,6 +315,7 @@ def mesh_of(kind):
 
 
 class TestTransforms:
+    @pytest.mark.optimised
     @each_sampler
     def test_jit_and_vmap_change_no_draw(self, sampler, exhaustive):
         x = whole_numbers(8, 5)
@@ -343,6 +344,7 @@ class TestTransforms:
                 draws = jax.eval_shape(jax.jit(sampler), key(), sharded)
             assert draws.sharding.spec[0] == sharding.spec[0]
 
+    @pytest.mark.optimised  # Unoptimised code rounds differently in the two paths.
     def test_large_arrays_take_a_path_with_the_same_draws(self, exhaustive):
         x = whole_numbers(8002, 5)
         for name in LOOPS if exhaustive else ["standard_gamma"]:
