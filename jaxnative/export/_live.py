@@ -237,7 +237,7 @@ class _Reader:
         def call(*operands: Any) -> Any:
             given = dict(zip(node.all_input_nodes, operands, strict=True))
             args, kwargs = torch.fx.map_arg((node.args, node.kwargs), given.__getitem__)
-            return function(*args, **kwargs)
+            return leaves(function(*args, **kwargs))
 
         guards = mode.shape_env.guards if mode.shape_env else []
         count = len(guards)

@@ -89,11 +89,12 @@ def example_for(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | 
         list(parameters.values())[len(args) :],
     )
     # Given one tensor twice, as with labels=input_ids, the export would read only one input.
-    args, kwargs = tree_map_only(
-        torch.Tensor,
-        lambda x: x.detach().clone(memory_format=torch.contiguous_format),
-        to_torch((args, kwargs)),
-    )
+    with torch.inference_mode(False):
+        args, kwargs = tree_map_only(
+            torch.Tensor,
+            lambda x: x.detach().clone(memory_format=torch.contiguous_format),
+            to_torch((args, kwargs)),
+        )
     return Example(args, kwargs, len(args) + len(list(following)))
 
 

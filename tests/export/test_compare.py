@@ -11,7 +11,7 @@ from jaxnative.export._registry import REGISTERED
 from tests.export.conversion import Wrapped
 
 nn = torch.nn
-X = torch.linspace(-2, 3, 20).reshape(5, 4)
+X = torch.randn(5, 4, generator=torch.Generator().manual_seed(0))
 
 
 def network(middle):

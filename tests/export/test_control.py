@@ -73,7 +73,9 @@ def looping(x):
     def body(count, y):
         return count + 1, y * 1.5 + x
 
-    return torch.while_loop(lambda count, y: y.abs().sum() < 100, body, (torch.tensor(0), x.clone()))
+    return torch.while_loop(
+        lambda count, y: y.abs().sum() < 100, body, (torch.tensor(0), x.clone())
+    )
 
 
 def scanning(x):
@@ -81,7 +83,7 @@ def scanning(x):
 
 
 def mapping(x):
-    return map_rows(lambda row, whole: row * whole.sum(), x, x)
+    return map_rows(lambda row, whole: row * whole.sum(), x, x * 2)
 
 
 @BOTH
@@ -123,7 +125,9 @@ def test_the_limits_of_int64_stand_for_those_of_int32():
         lowest = torch.iinfo(torch.int64).min
         return x.masked_fill(x > 2, lowest).argmax(), x[1:].clamp(max=2**63 - 1)
 
-    assert_agrees(export.from_torch(Wrapped(function), (torch.arange(5),)), function, torch.arange(6))
+    assert_agrees(
+        export.from_torch(Wrapped(function), (torch.arange(5),)), function, torch.arange(6)
+    )
     model = export.from_torch(Wrapped(lambda x: x + 2**40), (torch.arange(5),))
     with pytest.raises(ValueError, match="aten.add.*1099511627776.*does not fit int32"):
         model(jnp.arange(5))

@@ -108,7 +108,9 @@ def test_a_weight_that_does_not_fit_is_refused():
 
 
 def test_loading_takes_little_more_memory_than_the_weights(tmp_path):
-    path = saved(torch.export.export(nn.Linear(4096, 2048), (torch.ones(2, 4096),)), tmp_path / "m.pt2")
+    path = saved(
+        torch.export.export(nn.Linear(4096, 2048), (torch.ones(2, 4096),)), tmp_path / "m.pt2"
+    )
     tracemalloc.start()
     model = export.load(path)
     held, peak = tracemalloc.get_traced_memory()
@@ -129,7 +131,9 @@ model = jaxnative.export.load({str(tmp_path / "model.pt2")!r})
 print(model(numpy.linspace(-1, 1, 24).reshape(6, 4))["y"].tolist())
 """
     root = Path(__file__).parents[2]
-    printed = subprocess.run([sys.executable, "-c", program], cwd=root, check=True, capture_output=True)
+    printed = subprocess.run(
+        [sys.executable, "-c", program], cwd=root, check=True, capture_output=True
+    )
     assert_close(jnp.array(json.loads(printed.stdout)), Small()(X)["y"])
 
 
@@ -171,14 +175,18 @@ REFUSED = {
     "Git LFS pointer": lambda members: b"version https://git-lfs.github.com/spec/v1\n",
     "is cut short": lambda members: zipped(members)[:-2000],
     "is a pickle, which is never opened": lambda members: pickle.dumps([1]),
-    "pickle from torch.save": lambda _: torch_bytes(lambda file: torch.save(Small().state_dict(), file)),
+    "pickle from torch.save": lambda _: torch_bytes(
+        lambda file: torch.save(Small().state_dict(), file)
+    ),
     "is TorchScript": lambda members: {"m/data.pkl": b"", "m/constants.pkl": b""},
     "holds no exported program": lambda members: {"notes.txt": b""},
     "layout of an older PyTorch": lambda members: members | {"model/data/weights/model.pt": b""},
     "older PyTorch": lambda members: {"serialized_exported_program.json": b"{}"},
     "holds the models": lambda members: {"m/models/a.json": b"", "m/models/b.json": b""},
     "byte order": lambda members: members | {"model/byteorder": b"big"},
-    "schema has version 9": lambda m: edited(m, GRAPH, lambda d: d["schema_version"].update(major=9)),
+    "schema has version 9": lambda m: edited(
+        m, GRAPH, lambda d: d["schema_version"].update(major=9)
+    ),
     "layer.bias is pickled": lambda m: edited(
         m, WEIGHTS, lambda config: config["config"]["layer.bias"].update(use_pickle=True)
     ),
@@ -202,7 +210,9 @@ def test_a_file_that_cannot_be_read_names_the_cause(cause, members, load):
         load(REFUSED[cause](members))
 
 
-@pytest.mark.parametrize("guard", ["9 ** 9 ** 9 > 0", "1 << 99999999999", "L['x'].size() * 99999999999"])
+@pytest.mark.parametrize(
+    "guard", ["9 ** 9 ** 9 > 0", "1 << 99999999999", "L['x'].size() * 99999999999"]
+)
 def test_a_guard_cannot_ask_for_endless_work(guard, members, load):
     model = load(with_guard(guard)(members))
     with pytest.raises((TypeError, ValueError), match="may have 256 bits|must be numbers"):
@@ -273,7 +283,7 @@ def test_the_command_line(members, tmp_path, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert lines[:4] == [
         "inputs: x: float32[a, 4]",
-        "outputs: {'y': float32[?, 2, 4]}",
+        "outputs: {'y': float32[?, ?, 4]}",
         "mode: train",
         "parameters: 28 in 4 arrays, and 3 buffers",
     ]

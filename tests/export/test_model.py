@@ -73,8 +73,9 @@ def test_the_module_is_left_unchanged_and_shares_no_memory():
 def test_it_is_a_pytree_that_compiles_once():
     model = export.from_torch(Holder().eval(), IDS)
     expected = model(IDS.numpy())
+    copies = jax.tree.map(np.asarray, model), copy.deepcopy(model)
     with count_compiles() as compiles:
-        for same in (jax.tree.map(np.asarray, model), copy.deepcopy(model)):
+        for same in copies:
             np.testing.assert_array_equal(same(IDS.numpy()), expected)
     assert len(compiles) <= 1
     zeros = jax.tree.map(np.zeros_like, model.params)
@@ -134,7 +135,11 @@ BATCH = {"pair": (X, X), "bias": X[:1]}
         ((BATCH, 3, X, X), {"batch": ..., "mask": ..., "shift": ...}, "takes 3 of its inputs"),
         ((), {"batch": {"pair": (X, X)}}, r"batch must be a dict with the keys \['pair', 'bias'\]"),
         ((), {"batch": BATCH | {"pair": (X,)}}, r"batch\['pair'\] must be a sequence of 2"),
-        ((), {"batch": BATCH | {"bias": X}}, r"\['bias'\].shape\[0\] must be 1, got 3; .*2 or more"),
+        (
+            (),
+            {"batch": BATCH | {"bias": X}},
+            r"\['bias'\].shape\[0\] must be 1, got 3; .*2 or more",
+        ),
         ((), {"mask": X[:2]}, r"mask.shape\[0\] must be 3, got 2; it goes with batch\['pair'\]"),
         ((), {"mask": X[None]}, r"mask must have 1 dimensions, got shape \(1, 3\)"),
         ((), {"mask": X > 0}, "mask must be float32, as the example was, got bool"),
@@ -155,7 +160,10 @@ def test_wrong_weights_are_refused_by_name():
     for params, message in [
         ({"weight": x}, r"lacks \['bias'\]"),
         (model.params | {"scale": x}, r"also has \['scale'\]"),
-        (model.params | {"weight": x.T}, r"params\['weight'\] must have shape \(2, 3\), got \(3, 2\)"),
+        (
+            model.params | {"weight": x.T},
+            r"params\['weight'\] must have shape \(2, 3\), got \(3, 2\)",
+        ),
         (model.params | {"weight": x.astype(int)}, r"params\['weight'\] must be float32"),
         (model.params | {"bias": None}, r"params\['bias'\] must be an array"),
         (model, "params must be a dict"),
@@ -180,10 +188,14 @@ def test_a_size_that_breaks_a_guard_is_refused(route):
         return rows[:2] if rows.shape[0] > 3 else -rows
 
     shapes = (({0: Dim.AUTO},),)
-    model = ROUTES[route](torch.export.export(Wrapped(function), (torch.ones(15),), None, dynamic_shapes=shapes))
+    model = ROUTES[route](
+        torch.export.export(Wrapped(function), (torch.ones(15),), None, dynamic_shapes=shapes)
+    )
     assert_agrees(model, function, torch.arange(21.0))
     for size, condition in [(9, r"args_0.shape\[0\] >= 12"), (16, r"shape\[0\] % 3\) == 0")]:
-        with pytest.raises(ValueError, match=f"holds only where .*{condition}.*export the model again"):
+        with pytest.raises(
+            ValueError, match=f"holds only where .*{condition}.*export the model again"
+        ):
             model(jnp.ones(size))
 
 
@@ -195,7 +207,9 @@ def test_sizes_may_be_named_derived_and_given_as_ints(route):
 
     half = Dim("half", min=3, max=10)
     shapes = {"x": {0: 2 * half}, "y": {0: half + 1}, "count": Dim.DYNAMIC}
-    program = torch.export.export(Module(), (torch.ones(8), torch.ones(5), 4), dynamic_shapes=shapes)
+    program = torch.export.export(
+        Module(), (torch.ones(8), torch.ones(5), 4), dynamic_shapes=shapes
+    )
     model = ROUTES[route](program)
     assert [x.shape for x in model(jnp.ones(12), jnp.ones(7), 9)] == [(6,), (9,)]
     for sizes, message in [((12, 8), "must be"), ((13, 7), "must be"), ((30, 16), "<= ")]:
@@ -263,7 +277,9 @@ def test_a_registered_function_is_called_and_checked(route, registry):
     model = ROUTES[route](program)
     export.register("jaxnative_tests.shift.default", lambda x, by: x[1:])
     assert_agrees(model, function, torch.arange(3.0))
-    with pytest.raises(ValueError, match=r"shift.* gave float32\[2\], where PyTorch recorded .*\[3\]"):
+    with pytest.raises(
+        ValueError, match=r"shift.* gave float32\[2\], where PyTorch recorded .*\[3\]"
+    ):
         ROUTES[route](program)(jnp.ones(3))
 
     export.register("jaxnative_tests.bump.default", lambda x: x + 1)

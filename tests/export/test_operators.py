@@ -7,7 +7,6 @@ import jax
 import pytest
 import torch
 
-from jaxnative import export
 from jaxnative._aten.table import overloads
 from jaxnative.export._operators import operator_for
 from jaxnative.export._support import first_draw
@@ -17,11 +16,14 @@ from tests.harness.compare import flatten
 from tests.harness.refusals import refuses
 from tests.harness.table import all_rows
 
-PARTS = 8
+PARTS, SAMPLES = 8, 6
 # Results that are uninitialised, or free in their signs or their order.
 NOT_UNIQUE = re.compile(r"(new_)?empty.*|resize.*|linalg.(svd|eig|eigh|eigvals)|.*_lowrank")
-SIZED_BY_VALUES = set("".split())
-NOT_EXPORTABLE = set("".split())
+SIZED_BY_VALUES = set(
+    "argwhere bincount combinations masked_select nonzero unique unique_consecutive".split()
+)
+# torch.export fails on every sample of these.
+NOT_EXPORTABLE = set("allclose equal".split())
 
 
 @functools.cache
@@ -38,8 +40,8 @@ def cases():
     return dict(sorted(found.items()))
 
 
-def samples(row, oracle, count):
-    """Those with the most arguments, among the ones that are neither empty nor large."""
+def samples(row, oracle):
+    """A few, from those that are neither empty nor large and have most arguments, to the rest."""
 
     def rank(call):
         sizes = [tensor.numel() for tensor in call.tensors]
@@ -48,13 +50,12 @@ def samples(row, oracle, count):
 
     calls = [call for call in row.calls(row.main_dtype) if not refuses(oracle, call)]
     calls.sort(key=rank, reverse=True)
-    return calls[:: max(len(calls) // count, 1)][:count]
+    return calls[:: max(len(calls) // SAMPLES, 1)]
 
 
 def variants(name, oracle, call):
-    """The call itself; then with a write to its results, in place, and with ``out=``."""
+    """The call with a write to its results, in place, and with ``out=``."""
     plain = functools.partial(call.apply, oracle)
-    yield plain
 
     def written(tensors):
         for result in filter(torch.is_tensor, flatten(plain(tensors))):
@@ -78,42 +79,63 @@ def variants(name, oracle, call):
             yield with_out
 
 
-def check(name, variant, call, route):
-    def function(*tensors):
-        return variant(tensors), tensors
-
-    tensors = tuple(tensor.detach().clone() for tensor in call.tensors)
-    with quiet_torch():
-        try:
-            expected = function(*(tensor.clone() for tensor in tensors))
-            program = torch.export.export(Wrapped(function), tensors, dynamic_shapes=free(tensors) if route=="free" else None)
-            if route == "core":
-                program = program.run_decompositions()
-        except Exception:
-            return "torch"
-    model = ROUTES["file" if route=="file" else "live"](program)
-    actual = model(*call.arrays(), key=KEY)
-    if NOT_UNIQUE.fullmatch(name) or first_draw(model._program):
-        assert_same_kind(flatten(actual), flatten(expected))
-    else:
-        assert_close(flatten(actual), flatten(expected))
-
-def free(tensors):
+def free_sizes(tensors):
     shapes = torch.export.ShapesCollection()
-    for t in tensors: shapes[t] = dict.fromkeys(range(t.ndim), torch.export.Dim.AUTO)
+    for tensor in tensors:
+        shapes[tensor] = dict.fromkeys(range(tensor.ndim), torch.export.Dim.AUTO)
     return shapes
 
+
+def converts(name, variant, call, route):
+    """False if PyTorch cannot export the call. Otherwise it must give PyTorch's results."""
+
+    def function(*tensors):
+        return flatten(variant(tensors)), tensors
+
+    tensors = tuple(tensor.detach().clone() for tensor in call.tensors)
+    shapes = free_sizes(tensors) if route == "file" else None
+    try:
+        with quiet_torch():
+            expected = function(*(tensor.clone() for tensor in tensors))
+            program = torch.export.export(Wrapped(function), tensors, dynamic_shapes=shapes)
+            program = program.run_decompositions() if route == "core" else program
+    except Exception:
+        return False
+    convert = ROUTES["file" if route == "file" else "live"]
+    if name in SIZED_BY_VALUES:
+        with pytest.raises(ValueError, match="a size that depends on values"):
+            convert(program)
+        return True
+    model = convert(program)
+    actual = model(*call.arrays(), key=KEY)
+    is_free = NOT_UNIQUE.fullmatch(name) or first_draw(model._program)
+    (assert_same_kind if is_free else assert_close)(flatten(actual), flatten(expected))
+    return True
+
+
+def check(name, row, oracle, exhaustive):
+    calls = samples(row, oracle)
+    routes = ROUTES if exhaustive else ["live"]
+    exported = {
+        route: next(
+            (c for c in calls if converts(name, functools.partial(c.apply, oracle), c, route)), None
+        )
+        for route in routes
+    }
+    assert (exported["live"] is None) == (name in NOT_EXPORTABLE)
+    if exhaustive and (call := exported["live"]):
+        for variant in variants(name, oracle, call):
+            converts(name, variant, call, "live")
+
+
 @pytest.mark.parametrize("part", range(PARTS))
-def test_every_op_converts(part, exhaustive):
-    import os, logging
-    logging.disable(logging.CRITICAL)
+def test_every_op_converts(part, exhaustive, subtests):
     for name, (row, oracle) in list(cases().items())[part::PARTS]:
-        if not re.fullmatch(os.environ.get("ONLY", ".*"), name): continue
-        for n, call in enumerate(samples(row, oracle, 2)):
-          for v, variant in enumerate(variants(name, oracle, call)):
-           for route in (["core"] if v == 0 and n==0 else []) + (["file"] if v==0 and n==1 else []) + (["live"] if v and n==0 else []):
-            try:
-                check(name, variant, call, route)
-            except Exception as e:
-              if "depends on values" not in str(e):
-                print("FAIL", name, route, v, "|", type(e).__name__, str(e).replace("\n", " ").replace("from_torch: the model cannot be converted. ","")[:230])
+        with subtests.test(name):
+            check(name, row, oracle, exhaustive)
+
+
+def test_every_overload_in_the_table_resolves():
+    named = [name for name, overload in overloads().items() if overload.schema]
+    assert len(named) > 1500
+    assert [name for name in named if not operator_for(f"aten.{name}")] == []

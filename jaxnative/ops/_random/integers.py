@@ -120,7 +120,9 @@ def _read_bounds(positional: tuple[Any, ...], **named: Scalar | None) -> tuple[S
     low, high = named.values()
     if len(positional) + (high is not None) > 2 or (positional and low is not None):
         given = ", ".join(f"{name}={bound}" for name, bound in named.items() if bound is not None)
-        raise TypeError(f"takes each bound once, got {positional} by position and {given or 'no other'}")
+        raise TypeError(
+            f"takes each bound once, got {positional} by position and {given or 'no other'}"
+        )
     if len(positional) == 2:
         low, high = positional
     elif positional:
