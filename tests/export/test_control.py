@@ -129,7 +129,7 @@ def test_the_limits_of_int64_stand_for_those_of_int32():
         export.from_torch(Wrapped(function), (torch.arange(5),)), function, torch.arange(6)
     )
     model = export.from_torch(Wrapped(lambda x: x + 2**40), (torch.arange(5),))
-    with pytest.raises(ValueError, match="aten.add.*1099511627776.*does not fit int32"):
+    with pytest.raises(ValueError, match=r"aten.add.*1099511627776.*does not fit int32"):
         model(jnp.arange(5))
 
 
@@ -147,9 +147,9 @@ def test_each_draw_has_its_own_stream_and_follows_the_key():
     rows = np.concatenate([draw(0), draw(1)])
     assert len(np.unique(rows, axis=0)) == 8
     np.testing.assert_array_equal(model(x, key=jax.random.PRNGKey(0)), rows[:4])
-    with pytest.raises(TypeError, match="pass key=, since aten.*draws random numbers"):
+    with pytest.raises(TypeError, match=r"pass key=, since aten.*draws random numbers"):
         model(x)
-    with pytest.raises(TypeError, match="key must be a PRNG key.*got 0"):
+    with pytest.raises(TypeError, match=r"key must be a PRNG key.*got 0"):
         model(x, key=0)
 
 
@@ -160,5 +160,5 @@ def test_an_assertion_on_values_raises_in_an_eager_call():
 
     model = export.from_torch(Wrapped(function), (X,))
     assert_agrees(model, function, X)
-    with pytest.raises(ValueError, match="x is {too} low"):
+    with pytest.raises(ValueError, match=r"x is {too} low"):
         model(interop.from_torch(X - 10))

@@ -215,14 +215,14 @@ def test_a_file_that_cannot_be_read_names_the_cause(cause, members, load):
 )
 def test_a_guard_cannot_ask_for_endless_work(guard, members, load):
     model = load(with_guard(guard)(members))
-    with pytest.raises((TypeError, ValueError), match="may have 256 bits|must be numbers"):
+    with pytest.raises((TypeError, ValueError), match=r"may have 256 bits|must be numbers"):
         model(X.numpy())
 
 
 @pytest.mark.parametrize("limit", [("MOST_NODES", 3), ("DEEPEST", 0)])
 def test_a_graph_past_the_limits_is_refused(limit, members, load, monkeypatch):
     monkeypatch.setattr(_serialized, *limit)
-    with pytest.raises(ValueError, match="a model may have .* nodes, in graphs nested"):
+    with pytest.raises(ValueError, match=r"a model may have .* nodes, in graphs nested"):
         load(members)
 
 

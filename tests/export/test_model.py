@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -105,6 +106,7 @@ class Nested(nn.Module):
         return Pair(total * mask, {"z": [total.flip(0) if flip else total, None], "a": "text"})
 
 
+@functools.cache
 def nested_model():
     batch = {"pair": (torch.ones(2), torch.ones(2)), "bias": torch.ones(1)}
     kwargs = {"shift": torch.ones(2), "flip": True, "mask": torch.ones(2)}
@@ -148,11 +150,10 @@ BATCH = {"pair": (X, X), "bias": X[:1]}
         ((), {"mask": X.astype(float) * 1e300}, "mask.* holds 1e.300, which does not fit float32"),
     ],
 )
-def test_a_wrong_input_is_refused_by_name(args, changes, message, model=[]):  # noqa: B006
-    model[:] = model or [nested_model()]
+def test_a_wrong_input_is_refused_by_name(args, changes, message):
     kwargs = {"batch": BATCH, "mask": X, "shift": X} | changes
     with pytest.raises((TypeError, ValueError), match=f"^Model: .*{message}"):
-        model[0](*args, **{name: x for name, x in kwargs.items() if x is not ...})
+        nested_model()(*args, **{name: x for name, x in kwargs.items() if x is not ...})
 
 
 def test_wrong_weights_are_refused_by_name():
@@ -177,7 +178,7 @@ def test_an_index_out_of_range_raises_eagerly_and_is_nan_under_jit():
     with pytest.raises(IndexError, match=r"indices must be in \[0, 5\), got 8"):
         model(2 * IDS.numpy())
     assert jnp.isnan(jax.jit(lambda ids: model(ids))(2 * IDS.numpy())).any()
-    with pytest.raises(ValueError, match="ids.* holds 1099511627776, which does not fit int32"):
+    with pytest.raises(ValueError, match=r"ids.* holds 1099511627776, which does not fit int32"):
         model(IDS.numpy() << 40)
 
 
@@ -219,7 +220,7 @@ def test_sizes_may_be_named_derived_and_given_as_ints(route):
 
 def test_a_size_of_one_that_changes_the_model_is_refused():
     model = export.from_torch(Wrapped(lambda x: x.squeeze().softmax(-1)), torch.ones(2, 3))
-    with pytest.raises(ValueError, match="aten.squeeze.*a size of 1 changes what the model does"):
+    with pytest.raises(ValueError, match=r"aten.squeeze.*a size of 1 changes what the model does"):
         model(jnp.ones((1, 3)))
 
 
@@ -283,7 +284,7 @@ def test_a_registered_function_is_called_and_checked(route, registry):
         ROUTES[route](program)(jnp.ones(3))
 
     export.register("jaxnative_tests.bump.default", lambda x: x + 1)
-    with pytest.raises(ValueError, match="write.? to (its|their) arguments"):
+    with pytest.raises(ValueError, match=r"write.? to (its|their) arguments"):
         ROUTES[route](torch.export.export(Wrapped(lambda x: (bump(x), x)[1]), (torch.ones(3),)))
     with pytest.raises(ValueError, match="register: name must be like"):
         export.register("jaxnative_tests::shift", jnp.abs)
