@@ -14,7 +14,40 @@ def _grouped_product(input: Array, weight: Array, offs: Array) -> Array:
     return ops.grouped_mm(input, weight, offs=offs)
 
 
+def _chunked_loss(
+    input: Array,
+    linear_weight: Array,
+    target: Array,
+    linear_bias: Array | None,
+    weight: Array | None,
+    reduction: str,
+    ignore_index: int,
+    label_smoothing: float,
+    batch_chunk_size: int,
+    *_: Any,
+) -> Array:
+    """The loss alone. PyTorch's operator also hands gradients to its own backward pass."""
+    return ops.linear_cross_entropy(
+        input,
+        linear_weight,
+        target,
+        linear_bias=linear_bias,
+        weight=weight,
+        reduction=reduction,
+        ignore_index=ignore_index,
+        label_smoothing=label_smoothing,
+        options=batch_chunk_size,
+    )
+
+
+def _chunked_losses(*args: Any) -> Array:
+    with_options = (*args[:5], "none", args[5], 0.0, args[6])
+    return _chunked_loss(*with_options)
+
+
 REGISTERED: dict[str, Callable[..., Any]] = {
+    "torch_nn._linear_cross_entropy_batch_chunked.default": _chunked_loss,
+    "torch_nn._linear_cross_entropy_batch_chunked_no_reduction.default": _chunked_losses,
     "transformers.grouped_mm_fallback.default": _grouped_product,
 }
 

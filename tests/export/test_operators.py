@@ -4,14 +4,15 @@ import functools
 import re
 
 import jax
+import numpy as np
 import pytest
 import torch
 
 from jaxnative._aten.table import overloads
 from jaxnative.export._operators import operator_for
 from jaxnative.export._support import first_draw
-from tests.export.conversion import ROUTES, Wrapped, assert_close, quiet_torch
-from tests.harness import KEY, assert_same_kind, opinfo
+from tests.export.conversion import ROUTES, Wrapped, quiet_torch
+from tests.harness import KEY, assert_matches, assert_same_kind, opinfo
 from tests.harness.compare import flatten
 from tests.harness.refusals import refuses
 from tests.harness.table import all_rows
@@ -23,7 +24,10 @@ SIZED_BY_VALUES = set(
     "argwhere bincount combinations masked_select nonzero unique unique_consecutive".split()
 )
 # torch.export fails on every sample of these.
-NOT_EXPORTABLE = set("allclose equal".split())
+NOT_EXPORTABLE = set(
+    """allclose corrcoef cov equal nn.functional.ctc_loss nn.functional.gaussian_nll_loss
+    nn.functional.grouped_mm nn.init.trunc_normal_""".split()
+)
 
 
 @functools.cache
@@ -86,7 +90,16 @@ def free_sizes(tensors):
     return shapes
 
 
-def converts(name, variant, call, route):
+def records_its_own_shapes(program, expected):
+    """For a few options, the shapes that PyTorch infers are not those that its kernels give."""
+    recorded = [
+        getattr(node, "meta", {}).get("val") for node in program.graph.output_node().args[0]
+    ]
+    pairs = zip(reversed(recorded), reversed(flatten(expected)), strict=False)
+    return all(a.shape == b.shape for a, b in pairs if torch.is_tensor(a))
+
+
+def converts(name, row, variant, call, route):
     """False if PyTorch cannot export the call. Otherwise it must give PyTorch's results."""
 
     def function(*tensors):
@@ -107,25 +120,32 @@ def converts(name, variant, call, route):
             convert(program)
         return True
     model = convert(program)
-    actual = model(*call.arrays(), key=KEY)
-    is_free = NOT_UNIQUE.fullmatch(name) or first_draw(model._program)
-    (assert_same_kind if is_free else assert_close)(flatten(actual), flatten(expected))
+    if not records_its_own_shapes(program, expected):
+        return False
+    actual, expected = flatten(model(*call.arrays(), key=KEY)), flatten(expected)
+    if NOT_UNIQUE.fullmatch(name) or first_draw(model._program):
+        assert_same_kind(actual, expected)
+    else:
+        tolerance = np.maximum(row.tolerance.get(row.main_dtype, 0), (1e-4, 1e-4))
+        assert_matches(actual, expected, tolerance=tuple(tolerance), signed_zeros=False)
     return True
 
 
 def check(name, row, oracle, exhaustive):
     calls = samples(row, oracle)
-    routes = ROUTES if exhaustive else ["live"]
-    exported = {
-        route: next(
-            (c for c in calls if converts(name, functools.partial(c.apply, oracle), c, route)), None
-        )
-        for route in routes
-    }
-    assert (exported["live"] is None) == (name in NOT_EXPORTABLE)
-    if exhaustive and (call := exported["live"]):
+
+    def first_converted(route):
+        for call in calls:
+            if converts(name, row, functools.partial(call.apply, oracle), call, route):
+                return call
+
+    call = first_converted("live")
+    assert (call is None) == (name in NOT_EXPORTABLE)
+    if exhaustive and call:
+        first_converted("file")
+        first_converted("core")
         for variant in variants(name, oracle, call):
-            converts(name, variant, call, "live")
+            converts(name, row, variant, call, "live")
 
 
 @pytest.mark.parametrize("part", range(PARTS))
