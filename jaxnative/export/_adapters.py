@@ -28,6 +28,11 @@ def _select(self: Array, dim: int, index: int | Array) -> Array:
     return ops.select(self, dim, index)
 
 
+def _stft(self: Array, center: bool = False, **options: Any) -> Array:
+    """The overload that lacks ``center`` gets a signal that is already padded."""
+    return ops.stft(self, center=center, **options)
+
+
 def _tensordot(self: Array, other: Array, dims_self: list[int], dims_other: list[int]) -> Array:
     return ops.tensordot(self, other, (dims_self, dims_other))
 
@@ -50,6 +55,7 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     "fresh": lambda self: self,
     "nothing": _nothing,
     "select": _select,
+    "stft": _stft,
     "tensordot": _tensordot,
     "to": _to,
 }
