@@ -7,6 +7,6 @@ import numpy as np
 from jax.typing import ArrayLike
 
 
-def to_host(x: ArrayLike) -> np.ndarray[Any, Any]:
+def to_host(x: ArrayLike | np.generic) -> np.ndarray[Any, Any]:
     """Raises if computing ``x`` failed, as for want of memory. A plain read would wait for ever."""
     return np.asarray(jax.block_until_ready(x))

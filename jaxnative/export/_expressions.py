@@ -74,7 +74,7 @@ _SYMPY_NAMES = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **FUNCTIONS,
     **{name: FUNCTIONS[own] for own, names in _SYMPY_NAMES.items() for name in names.split()},
-    "ExprCondPair": lambda value, holds: (value, holds),
+    "ExprCondPair": lambda *pair: pair,
     "Piecewise": lambda *pairs: [value for value, holds in pairs if holds][0],  # noqa: RUF015
 }
 _CONSTANTS = {"true": True, "false": False, "oo": math.inf, "int_oo": math.inf, "inf": math.inf}

@@ -117,7 +117,7 @@ def _stored(exported: Any, spec: Any, module: torch.nn.Module | None) -> Stored:
 
 
 def _dtype(dtype: torch.dtype) -> DType:
-    own = getattr(jnp, str(dtype).removeprefix("torch."), None)
+    own: type[np.generic] | None = getattr(jnp, str(dtype).removeprefix("torch."), None)
     if own is None:
         raise ValueError(f"the model uses {dtype}, which JAX lacks")
     return np.dtype(own)

@@ -42,8 +42,8 @@ class Nest:
                 got = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
                 raise TypeError(f"{name} must be a dict with the keys {list(self.keys)}, got {got}")
         elif not isinstance(value, list | tuple) or len(value) != len(self.children):
-            got = len(value) if isinstance(value, list | tuple) else f"a {type(value).__name__}"
-            raise TypeError(f"{name} must be a sequence of {len(self.children)} items, got {got}")
+            has = len(value) if isinstance(value, list | tuple) else f"a {type(value).__name__}"
+            raise TypeError(f"{name} must be a sequence of {len(self.children)} items, got {has}")
         parts = (child.flatten(f"{name}[{key!r}]", value[key]) for key, child in self._items())
         return [leaf for part in parts for leaf in part]
 

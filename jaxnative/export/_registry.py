@@ -41,7 +41,7 @@ def _chunked_loss(
 
 
 def _chunked_losses(*args: Any) -> Array:
-    with_options = (*args[:5], "none", args[5], 0.0, args[6])
+    with_options: tuple[Any, ...] = (*args[:5], "none", args[5], 0.0, args[6])
     return _chunked_loss(*with_options)
 
 

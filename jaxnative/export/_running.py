@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.compilation import compiled
@@ -34,7 +35,8 @@ def run_compiled(
     def call(weights: Tree, inputs: Tree, key: Array | None) -> Results:
         return run(program, weights, inputs | dict(sizes), key)
 
-    return with_automatic_axes(program, call, weights, inputs, key)
+    results: Results = with_automatic_axes(program, call, weights, inputs, key)
+    return results
 
 
 def run(
@@ -116,5 +118,5 @@ def check_tree(program: Program, group: Group, tree: Any) -> dict[str, Any]:
 
 def is_key(value: Any) -> bool:
     dtype = getattr(value, "dtype", None)
-    is_typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+    is_typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key)
     return is_typed or (dtype == "uint32" and value.ndim == 1)

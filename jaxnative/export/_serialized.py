@@ -50,7 +50,8 @@ def choice(union: Any) -> tuple[str, Any]:
 def _dtype(code: int) -> DType:
     if code not in _DTYPES:
         raise Refusal(f"the model uses dtype number {code!r}, which JAX lacks")
-    return np.dtype(getattr(jnp, _DTYPES[code]))
+    dtype: DType = np.dtype(getattr(jnp, _DTYPES[code]))
+    return dtype
 
 
 def _size(size: Any) -> Size:

@@ -48,7 +48,7 @@ def _sized_by_values(program: Program) -> Iterator[Node]:
         spec = program.graph.specs.get(str(leaf.placeholder))
         known |= symbols_of(*spec.shape) if spec else symbols_of(leaf.size or 0)
     for graph, node in program.graph.walk():
-        specs = [graph.specs[name] for name in node.outputs if name in graph.specs]
+        specs = [graph.specs[name] for name in node.outputs if name and name in graph.specs]
         if new := symbols_of(*(size for spec in specs for size in spec.shape)) - known:
             known |= new
             yield node

@@ -83,19 +83,19 @@ def example_for(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | 
     args = () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
     parameters = inspect.signature(module.forward).parameters
     rank = {name: index for index, name in enumerate(parameters)}
-    kwargs = dict(sorted((kwargs or {}).items(), key=lambda item: rank.get(item[0], len(rank))))
+    named = dict(sorted((kwargs or {}).items(), key=lambda item: rank.get(item[0], len(rank))))
     following = itertools.takewhile(
-        lambda each: each.kind == each.POSITIONAL_OR_KEYWORD and each.name in kwargs,
+        lambda each: each.kind == each.POSITIONAL_OR_KEYWORD and each.name in named,
         list(parameters.values())[len(args) :],
     )
     # Given one tensor twice, as with labels=input_ids, the export would read only one input.
     with torch.inference_mode(False):
-        args, kwargs = tree_map_only(
+        args, named = tree_map_only(
             torch.Tensor,
             lambda x: x.detach().clone(memory_format=torch.contiguous_format),
-            to_torch((args, kwargs)),
+            to_torch((args, named)),
         )
-    return Example(args, kwargs, len(args) + len(list(following)))
+    return Example(args, named, len(args) + len(list(following)))
 
 
 def trace(
@@ -105,7 +105,7 @@ def trace(
     from torch.utils._pytree import tree_leaves
 
     if dynamic_shapes is None:
-        dynamic_shapes = torch.export.ShapesCollection()
+        dynamic_shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
         for leaf in filter(torch.is_tensor, tree_leaves((example.args, example.kwargs))):
             axes = [axis for axis, size in enumerate(leaf.shape) if size > 1]
             dynamic_shapes[leaf] = dict.fromkeys(axes, torch.export.Dim.AUTO)

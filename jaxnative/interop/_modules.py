@@ -15,7 +15,7 @@ def module_tensors(
 
     Each tensor comes once, under the first of its names.
     """
-    named = dict(module.named_parameters())
+    named: dict[str, torch.Tensor] = dict(module.named_parameters())
     params = {name: tensor for name, tensor in named.items() if tensor.requires_grad}
     frozen = {name: tensor for name, tensor in named.items() if not tensor.requires_grad}
     return params, frozen | dict(module.named_buffers())

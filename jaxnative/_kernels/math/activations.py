@@ -46,7 +46,7 @@ def _normal_cdf(x: Array) -> Array:
 
 
 def _gelu_tangent(tangent: Array, result: Array, x: Array) -> Array:
-    return tangent * (_normal_cdf(x) + x * jnp.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5)
+    return tangent * (_normal_cdf(x) + x * jnp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi)))
 
 
 gelu = with_derivatives(lambda x: x * _normal_cdf(x), _gelu_tangent)

@@ -14,7 +14,7 @@ from jaxnative._kernels.nn.resampling_taps import cubic_weight
 class _Tap(NamedTuple):
     """For each position, one element along one axis. Outside the array it counts as 0."""
 
-    index: Array
+    place: Array
     is_inside: Array
     weight: Array
 
@@ -70,7 +70,7 @@ def sample(x: Array, grid: Array, mode: str, padding: str, align_corners: bool) 
     def term(corner: tuple[_Tap, ...]) -> Array:
         index, is_inside, weight = corner[0]
         for tap, size in zip(corner[1:], sizes[1:], strict=True):
-            index, is_inside = index * size + tap.index, is_inside & tap.is_inside
+            index, is_inside = index * size + tap.place, is_inside & tap.is_inside
             weight *= tap.weight
         return jnp.where(is_inside, jnp.take_along_axis(flat, index, 2, "clip"), 0) * weight
 

@@ -193,4 +193,5 @@ def _constant(shape: Dims, value: int, dtype: DType) -> Array:
 
 @compiled
 def _spread(value: Scalar, shape: tuple[int, ...]) -> Array:
-    return jnp.broadcast_to(*invariants(shape, value, cheap=True), shape)
+    [value] = invariants(shape, value, cheap=True)
+    return jnp.broadcast_to(value, shape)

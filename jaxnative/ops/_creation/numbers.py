@@ -17,7 +17,7 @@ from jaxnative._core.promotion import result_type, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 
 
-def default_dtype(name: str, value: Scalar) -> DType:
+def default_dtype(name: str, value: Any) -> DType:
     """PyTorch's dtype for a number of the kind of ``value``."""
     if is_symbolic_dim(value):
         return index_dtype()
@@ -29,7 +29,7 @@ def default_dtype(name: str, value: Scalar) -> DType:
     raise TypeError(f"{name} must be a number or a 0-dim array, got {value!r}")
 
 
-def number_as(name: str, value: Scalar, dtype: DType) -> Tensor:
+def number_as(name: str, value: Any, dtype: DType) -> Tensor:
     """A number or a 0-dim array in ``dtype``, which must hold it. Half precision may overflow."""
     default_dtype(name, value)
     if is_symbolic_dim(value):

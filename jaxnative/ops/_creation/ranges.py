@@ -165,13 +165,16 @@ def logspace(
     return create_with(options, lambda: _logspace(*ends, _in_two_floats(base), steps, target))
 
 
-def _read_ends(start: Scalar, end: Scalar, dtype: DTypeLike | None) -> tuple[list[Tensor], DType]:
+def _read_ends(
+    start: Scalar, end: Scalar, dtype: DTypeLike | None
+) -> tuple[tuple[Tensor, Tensor], DType]:
     """The ends in the dtype to compute in, and the result's dtype."""
     ends = {"start": start, "end": end}
     is_complex = any(kind_of(default_dtype(*item)) == Kind.COMPLEX for item in ends.items())
     target = dtype_or(np.complex64 if is_complex else DEFAULT_FLOAT, dtype)
     check_kind(Kind.COMPLEX if is_complex else Kind.NUMERIC, dtype=target)
-    return [number_as(*item, compute_dtype(target)) for item in ends.items()], target
+    first, last = (number_as(*item, compute_dtype(target)) for item in ends.items())
+    return (first, last), target
 
 
 def _in_two_floats(base: Scalar) -> list[Tensor]:

@@ -133,7 +133,7 @@ def _max_pool(input: Array, output_size: OutputSize, rank: int) -> tuple[Array, 
     def positions(n: int, m: int) -> Array:
         """A short window repeats its last element."""
         starts, lengths, longest = _windows(n, m)
-        return jnp.minimum(jnp.arange(longest), lengths[:, None] - 1) + starts[:, None]
+        return jnp.add(starts[:, None], jnp.minimum(jnp.arange(longest), lengths[:, None] - 1))
 
     return pooling.max_among(input, [positions(n, m) for n, m in pairs])
 

@@ -145,7 +145,7 @@ def avg_pool2d_backward(
 
 def _lp_pool(rank: int, input: Tensor, norm_type: Scalar, *geometry: Any) -> Array:
     if type(norm_type) in (int, float) and norm_type in _COMMON_ORDERS:
-        return _power_average(input, None, norm_type, rank, *geometry)
+        return _power_average(input, None, float(norm_type), rank, *geometry)
     return _power_average(input, norm_type, None, rank, *geometry)
 
 

@@ -241,7 +241,7 @@ def _linear_cross_entropy(
     if target.shape == shape:
         if ignore_index is not None:
             raise ValueError(f"ignore_index must be None with probabilities, got {ignore_index}")
-        options = {"reduction": reduction, "label_smoothing": label_smoothing}
+        options: dict[str, Any] = {"reduction": reduction, "label_smoothing": label_smoothing}
         loss = cross_entropy(logits_of(input), target, weight, **options)
         return loss.astype(result_type(input, target, input if weight is None else weight))
 

@@ -323,5 +323,5 @@ def convolution_backward(
     check_shape(result.shape, grad_output=grad_output)
     by_bias = widen(grad_output).sum((0, *range(2, input.ndim))).astype(input.dtype)
     gradients = zip((*pull_back(grad_output), by_bias), output_mask, strict=True)
-    by_input, by_weight, by_bias = (gradient if wanted else None for gradient, wanted in gradients)
-    return by_input, by_weight, by_bias
+    kept = [gradient if wanted else None for gradient, wanted in gradients]
+    return kept[0], kept[1], kept[2]

@@ -181,7 +181,7 @@ def _draws(key: Array | None, p: Scalar, train: bool) -> bool:
         raise TypeError(f"p must be a number or a 0-dim array, got {p!r}")
     elif not 0 <= p <= 1:
         raise ValueError(f"p must be in [0, 1], got {p}")
-    draws = bool(train) and (is_traced(p) or p != 0)
+    draws = bool(train) and (is_traced(p) or bool(p != 0))
     if draws and key is None:
         raise TypeError(f"key must be a PRNG key to train with p={p}, got None")
     return draws

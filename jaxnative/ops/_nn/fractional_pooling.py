@@ -64,7 +64,7 @@ def _with_samples(rank: int, input: Array, *arguments: Any) -> tuple[Array, Arra
 
 
 def _scaled(spatial: Sizes, ratio: Ratio | None) -> Sizes:
-    ratios = ratio if isinstance(ratio, tuple | list) else (ratio,) * len(spatial)
+    ratios: Any = ratio if isinstance(ratio, tuple | list) else (ratio,) * len(spatial)
     if len(ratios) != len(spatial) or not all(isinstance(r, int | float) for r in ratios):
         raise ValueError(
             f"without output_size, output_ratio must be 1 or {len(spatial)} numbers, got {ratio}"

@@ -111,7 +111,9 @@ def multilabel_soft_margin_loss(
     check_kind(Kind.FLOAT, input=input)
     check_kind(Kind.REAL, target=target)
     weights = {} if weight is None else {"weight": weight}
-    (logits, yes, *factors), dtype = promote(input=input, target=target, **weights)
+    (logits, yes, *factors), dtype = promote(
+        wide_scalars=False, input=input, target=target, **weights
+    )
     losses = math.prod(factors, start=_logit_loss(logits, yes, 1 - yes))
     check_min_ndim(1, input)
     by_sample = jnp.sum(losses, input.ndim - 1) / input.shape[-1]

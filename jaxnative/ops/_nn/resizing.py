@@ -54,10 +54,11 @@ def _scaled(size: int, factor: float) -> int:
         raise ValueError(f"scale_factor must be a positive number, got {factor!r}")
     if not is_symbolic_dim(size):
         return int(size * factor)
-    numerator, denominator = factor.as_integer_ratio()
+    numerator, denominator = float(factor).as_integer_ratio()
     if denominator > 1024:  # PyTorch's product would be rounded, and this one is not.
         raise ValueError(f"scale_factor {factor} is too inexact for the symbolic size {size}")
-    return size * numerator // denominator
+    scaled: int = size * numerator // denominator
+    return scaled
 
 
 def read_axes(

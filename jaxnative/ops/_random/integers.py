@@ -64,7 +64,7 @@ def randint(
     >>> jnp.unique(ops.randint(jax.random.key(0), 1, 7, (1000,)))
     Array([1, 2, 3, 4, 5, 6], dtype=int32)
     """
-    bounds = bounds_and_size
+    bounds: tuple[Any, ...] = bounds_and_size
     if size is None:
         if not bounds or not isinstance(bounds[-1], tuple | list):
             raise TypeError(f"the last argument must be size, a sequence of ints, got {bounds}")
@@ -147,7 +147,7 @@ def _limits(dtype: DType) -> tuple[int, int, int]:
     return max(-largest, integers.min), min(largest, integers.max), 2 ** (int(info.nmant) + 1)
 
 
-def _bound(name: str, value: Scalar, past: int, dtype: DType) -> tuple[Tensor, Tensor]:
+def _bound(name: str, value: Any, past: int, dtype: DType) -> tuple[Tensor, Tensor]:
     """``value - past`` in the dtype to draw in, and whether it lies within the limits.
 
     Python ints are checked here, since the upper may be one more than any array can hold.
