@@ -1,7 +1,7 @@
 """Measurements as Markdown tables."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import jax
 import torch
@@ -10,6 +10,10 @@ from benchmarks.harness import Measurement, Workload, torch_device
 
 PEERS = {"pytorch": "PyTorch", "stock": "stock"}
 CORE_GROUPS = ("adam", "foreach", "reductions", "networks", "ordering", "samplers")
+AVERAGES: dict[str, Callable[[Sequence[float]], float]] = {
+    "Geometric mean": statistics.geometric_mean,
+    "Median": statistics.median,
+}
 
 
 def machine() -> str:
@@ -68,16 +72,26 @@ def scales_line(workload: Workload, results: Mapping[float, Measurement]) -> str
     return line(workload.name, *ratios, f"{longest:.2f}")
 
 
+def _standing(group: Sequence[Measurement], peer: str) -> tuple[str, str]:
+    ratios = [result.speedup_over(peer) for result in group]
+    return pair(average(ratios) for average in AVERAGES.values()), str(sum(r < 1 for r in ratios))
+
+
 def means(results: Mapping[Workload, Measurement]) -> str:
-    """Geometric means for each group, for the core groups together, and for all rows."""
+    """Means, medians and losses for each group, for the core groups together, and for all rows."""
     groups: dict[str, list[Measurement]] = {}
     for workload, result in results.items():
         groups.setdefault(workload.group, []).append(result)
     groups["core"] = [result for name in CORE_GROUPS for result in groups.get(name, [])]
     groups["all"] = list(results.values())
-    lines = [header("Geometric mean", "Rows", *(f"vs {peer}" for peer in PEERS.values()))]
+    columns = (
+        column
+        for peer in PEERS.values()
+        for column in (f"vs {peer}: geometric mean, median", f"Rows behind {peer}")
+    )
+    lines = [header("Group", "Rows", *columns)]
     for name, group in groups.items():
         if group:
-            ratios = (statistics.geometric_mean(r.speedup_over(p) for r in group) for p in PEERS)
-            lines.append(line(name, str(len(group)), *(f"{ratio:.2f}" for ratio in ratios)))
+            cells = (cell for peer in PEERS for cell in _standing(group, peer))
+            lines.append(line(name, str(len(group)), *cells))
     return "\n".join(lines)

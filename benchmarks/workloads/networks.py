@@ -6,7 +6,7 @@ PyTorch's convolutions are those of ``torch.nn.functional``, which on a CPU are 
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,16 +38,27 @@ def scaled(batch: int, scale: float) -> int:
     return max(1, round(batch * scale))
 
 
-def depthwise(scale: float) -> Layer:
-    def stock(x: Array, weight: Array) -> Array:
-        return lax.conv_general_dilated(
-            x, weight, (1, 1, 1), "SAME", feature_group_count=32, precision="highest"
-        )
+def stock_depthwise(x: Array, weight: Array, stride: int = 1) -> Array:
+    """A sum of shifted slices, for an odd kernel. On CPU, XLA's own is many times slower."""
+    size = weight.shape[2:]
+    edges = [(k // 2, k // 2) for k in size]
+    if jax.default_backend() != "cpu":
+        options: Any = {"feature_group_count": len(weight), "precision": "highest"}
+        return lax.conv_general_dilated(x, weight, [stride] * len(size), edges, **options)
+    padded = jnp.pad(x, [(0, 0), (0, 0), *edges])
 
+    def term(tap: tuple[int, ...]) -> Array:
+        seen = (slice(at, at + n, stride) for at, n in zip(tap, x.shape[2:], strict=True))
+        return padded[..., *seen] * weight[:, 0, *tap].reshape(-1, *[1] * len(size))
+
+    return functools.reduce(jnp.add, map(term, np.ndindex(size)))
+
+
+def depthwise(scale: float) -> Layer:
     return Layer(
         [*normal((scaled(2, scale), 32, 16, 32, 32)), *normal((32, 1, 3, 3, 3), std=0.2)],
         lambda x, weight: ops.conv_depthwise3d(x, weight, 3, padding=1),
-        stock,
+        stock_depthwise,
         functools.partial(torch.conv3d, padding=1, groups=32),
     )
 
@@ -106,13 +117,9 @@ def forward(build: Callable[[float], Layer], scale: float) -> Contest:
 _LAYERS: dict[str, Callable[[float], Layer]] = {
     "conv_depthwise3d, 3x3x3 on 2 x 32 x 16x32x32": depthwise,
     "slow_conv_dilated2d, 3x3 on 8 x 64 x 56x56": functools.partial(dilated, 64, 56),
+    "slow_conv_dilated2d, 3x3 on 8 x 128 x 28x28": functools.partial(dilated, 128, 28),
     "native_multi_head_attention, 8 x 256 x 512, 8 heads": attention,
 }
 WORKLOADS = [
-    *(Workload("networks", name, functools.partial(forward, f)) for name, f in _LAYERS.items()),
-    Workload(
-        "other shapes",
-        "slow_conv_dilated2d, 3x3 on 8 x 128 x 28x28",
-        functools.partial(forward, functools.partial(dilated, 128, 28)),
-    ),
+    Workload("networks", name, functools.partial(forward, f)) for name, f in _LAYERS.items()
 ]

@@ -1,4 +1,4 @@
-"""Sums and softmax of a float32 matrix of 1M x 1M, with 1M stored entries."""
+"""Sums and softmax of a square float32 matrix with 1M stored entries, about 16 in each row."""
 
 import functools
 from typing import Any
@@ -13,12 +13,15 @@ from jax.experimental.sparse import BCOO
 from benchmarks.harness import Contest, Jitted, Workload, close, torch_device
 from jaxnative import SparseCOO, SparseCSR, interop, ops
 
+ENTRIES_PER_ROW = 16
+
 
 def matrix(scale: float, coalesced: bool) -> SparseCOO:
     count, rng = round(1_000_000 * scale), np.random.default_rng(0)
-    indices, values = rng.integers(count, size=(2, count)), rng.standard_normal(count, np.float32)
+    side = max(count // ENTRIES_PER_ROW, 1)
+    indices, values = rng.integers(side, size=(2, count)), rng.standard_normal(count, np.float32)
     values[values == 0] = 1  # BCOO drops a stored zero, and PyTorch keeps it.
-    x = SparseCOO(indices, values, (count, count))
+    x = SparseCOO(indices, values, (side, side))
     return x.coalesce() if coalesced else x
 
 
