@@ -41,12 +41,18 @@ class Jitted:
         self._function = jax.jit(function, donate_argnums=range(carried))
         self._args = list(args)
         self._carried = carried
+        self.peak_bytes = 0
+        """Once compiled: the arguments, the results that do not replace one, and scratch."""
 
     def compile(self) -> tuple[float, int]:
         """Returns the seconds to trace and compile, and the bytes of scratch memory."""
         start = time.perf_counter()
         memory = self._function.lower(*self._args).compile().memory_analysis()
-        return time.perf_counter() - start, memory.temp_size_in_bytes if memory else 0
+        seconds, scratch = time.perf_counter() - start, memory.temp_size_in_bytes if memory else 0
+        if memory:
+            fresh = memory.output_size_in_bytes - memory.alias_size_in_bytes
+            self.peak_bytes = memory.argument_size_in_bytes + fresh + scratch
+        return seconds, scratch
 
     def __call__(self) -> Any:
         result = self._function(*self._args)
@@ -76,6 +82,8 @@ class Contest:
         check: Raises unless a JAX contender's first result agrees with PyTorch's.
         stock_check: For the stock contender, where its numbers differ by design.
         floor: A program that moves only the bytes that the job must, with next to no arithmetic.
+        torch_compile: PyTorch's job under ``torch.compile``. Its first call counts as compiling.
+        pytorch_bytes: What PyTorch holds between calls.
     """
 
     jaxnative: Jitted
@@ -84,6 +92,8 @@ class Contest:
     check: Callable[[Any, Any], None] = dataclasses.field(default_factory=close)
     stock_check: Callable[[Any, Any], None] | None = None
     floor: Jitted | None = None
+    torch_compile: Callable[[], Any] | None = None
+    pytorch_bytes: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,6 +138,13 @@ def measure(contest: Contest, rounds: int) -> Measurement:
     (contest.stock_check or contest.check)(contest.stock(), expected)
 
     runs: dict[str, Callable[[], Any]] = {**jitted, "pytorch": contest.pytorch}
+    compile_seconds = {name: seconds for name, (seconds, _) in compiled.items()}
+    if contest.torch_compile:
+        start = time.perf_counter()
+        first = contest.torch_compile()
+        compile_seconds["torch.compile"] = time.perf_counter() - start
+        contest.check(first, expected)
+        runs["torch.compile"] = contest.torch_compile
     if contest.floor:
         contest.floor()
         runs["floor"] = contest.floor
@@ -141,6 +158,6 @@ def measure(contest: Contest, rounds: int) -> Measurement:
     ]
     return Measurement(
         {name: statistics.median(turn[name] for turn in turns) for name in runs},
-        {name: seconds for name, (seconds, _) in compiled.items()},
+        compile_seconds,
         {name: scratch for name, (_, scratch) in compiled.items()},
     )

@@ -1,0 +1,1 @@
+"""Whole models, converted by ``export``: inference, and a training step."""

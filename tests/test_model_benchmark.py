@@ -1,0 +1,23 @@
+"""The benchmark of whole models runs, and its check can fail."""
+
+import pytest
+import torch
+
+from benchmarks.models import __main__ as command
+from benchmarks.models import contests, modules
+
+TINY = modules.Subject("tiny", lambda: modules.Recurrent(8), lambda: torch.randint(9, (16, 32)))
+
+
+def test_prints_a_row_for_each_job(monkeypatch, capsys):
+    monkeypatch.setattr(command, "SUBJECTS", {"LSTM": TINY})
+    command.main(["--rounds", "1"])
+    rows = [line for line in capsys.readouterr().out.splitlines() if "LSTM, tiny" in line]
+    assert len(rows) == len(command.JOBS)
+
+
+def test_a_step_that_changes_nothing_is_refused():
+    contest = contests.training(TINY, with_compile=False)
+    module, *_ = contests._prepared(TINY)
+    with pytest.raises(AssertionError):
+        contest.check((dict(module.named_parameters()), {}), contest.pytorch())
