@@ -1,5 +1,6 @@
 """PyTorch's optimizers, loss scaling, clipping and weight averages, over pytrees."""
 
+from jaxnative.optim import lr_scheduler
 from jaxnative.optim._adadelta import Adadelta, AdadeltaState
 from jaxnative.optim._adafactor import Adafactor, AdafactorState
 from jaxnative.optim._adagrad import Adagrad, AdagradState
@@ -54,4 +55,5 @@ __all__ = [
     "WeightAverageState",
     "clip_grad_norm",
     "clip_grad_value",
+    "lr_scheduler",
 ]

@@ -1,0 +1,165 @@
+"""What the schedulers that are functions of the count share."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnative._core.compilation import compiled
+from jaxnative._core.errors import named_errors
+from jaxnative._core.types import Scalar, Static, Tensor
+from jaxnative._core.value_checks import require
+from jaxnative.optim._scheduler import LRScheduler
+from jaxnative.optim.lr_scheduler._curves import LAST_EPOCH, as_float, reached
+from jaxnative.optim.lr_scheduler._options import Check, of_group, whole
+
+_EPOCHS_IN_BLOCK = 2048
+
+
+class Group(NamedTuple):
+    """The group that a scheduler is asked about, and the rate that it starts from."""
+
+    lr: Scalar
+    number: int
+    total: int
+
+
+class Move(NamedTuple):
+    """A step of one of PyTorch's schedulers: ``lr`` becomes
+    ``pivot + exp(log_scale) * (lr - pivot) + shift``. By default it stays."""
+
+    log_scale: Scalar = 0.0
+    pivot: Scalar = 0.0
+    shift: Scalar = 0.0
+
+    @classmethod
+    def to(cls, lr: Scalar) -> Move:
+        return cls(-math.inf, shift=lr)
+
+    def only_if(self, condition: Array) -> Move:
+        return Move(*(jnp.where(condition, part, 0.0) for part in self))
+
+
+@dataclasses.dataclass(frozen=True)
+class Curve(LRScheduler):
+    """A scheduler whose rate is a formula of the epoch, the number of times it has advanced."""
+
+    every: int = dataclasses.field(default=1, kw_only=True)
+
+    _checks: ClassVar[Mapping[str, Check]] = {}
+
+    def __post_init__(self) -> None:
+        checks = {**self._checks, "last_epoch": whole(-1), "every": whole(1)}
+        with named_errors(type(self).__name__):
+            for name, check in checks.items():
+                if hasattr(self, name):
+                    object.__setattr__(self, name, check(name, getattr(self, name)))
+            self._check_together()
+
+    def options_at(
+        self, count: Array, base: Mapping[str, Any], group: int, groups: int
+    ) -> dict[str, Any]:
+        with named_errors(type(self).__name__):
+            options = _options_at(count, base["lr"], self, group, groups)
+            if "momentum" in options and base["momentum"] is None:
+                raise ValueError(
+                    "cycle_momentum is True, but the optimizer has neither momentum nor betas"
+                )
+        return options
+
+    def _check_together(self) -> None:
+        """Refuses options that are wrong only in combination."""
+
+    def _own(self, name: str, group: Group) -> Any:
+        return of_group(name, getattr(self, name), group.number, group.total)
+
+    @property
+    def _first_epoch(self) -> int:
+        return int(getattr(self, "last_epoch", -1)) + 1
+
+    def _epoch(self, count: Array) -> Array:
+        first = min(self._first_epoch, LAST_EPOCH)
+        return jnp.minimum(count // min(self.every, LAST_EPOCH), LAST_EPOCH - first) + first
+
+    @property
+    def _epochs(self) -> float:
+        """How many epochs have a rate."""
+        return math.inf
+
+    @property
+    def _counts(self) -> float:
+        return (self._epochs - self._first_epoch) * self.every
+
+    @abc.abstractmethod
+    def _rate(self, epoch: Array, group: Group) -> Scalar: ...
+
+    def _momentum(self, epoch: Array, group: Group) -> Scalar | None:
+        """None if it is left alone."""
+        return None
+
+    def _initial_lr(self, group: Group, is_first: bool) -> Scalar:
+        """The rate that schedulers made after this one start from, as its ``initial_lr``."""
+        return group.lr
+
+    @property
+    def _overwrites(self) -> bool:
+        """Whether each step sets the rate, whatever it was."""
+        return True
+
+    def _moves(self, epoch: Array, group: Group) -> list[Move]:
+        """What the step into ``epoch`` does to a rate that other schedulers move too."""
+        return [Move.to(self._rate(epoch, group))]
+
+
+@compiled(name="scheduler")
+def _options_at(
+    count: Tensor, lr: Scalar, curve: Static[Curve], number: int, total: int
+) -> dict[str, Array]:
+    count, group = count.astype(jnp.int32), Group(as_float(lr), number, total)
+    epoch = curve._epoch(count)
+    options = {"lr": curve._rate(epoch, group), "momentum": curve._momentum(epoch, group)}
+    if curve._counts < math.inf:
+        is_over = reached(count, curve._counts)
+        message = f"the schedule ends at a count of {curve._counts - 1}, got {{count}}"
+        require(~is_over, message, count=count)
+        options["lr"] = jnp.where(is_over, jnp.nan, options["lr"])
+    return {name: as_float(value) for name, value in options.items() if value is not None}
+
+
+def replay(
+    moves: Callable[[Array], list[Move]], lr: Scalar, first: Array, last: Array, origin: float = 0.0
+) -> Array:
+    """``lr`` after the moves of the epochs from ``first`` to ``last``, in time linear in them.
+
+    It is measured from ``origin`` meanwhile, which makes moves about that pivot exact.
+    """
+
+    def compose(epoch: Array) -> tuple[Array, Array]:
+        log_scale = shift = as_float(0)
+        for move in moves(epoch):
+            drift = (origin - move.pivot) * jnp.expm1(move.log_scale) + move.shift
+            log_scale, shift = log_scale + move.log_scale, shift * jnp.exp(move.log_scale) + drift
+        return log_scale, shift
+
+    def block(index: Array, height: Array) -> Array:
+        start, offsets = (
+            first + index * _EPOCHS_IN_BLOCK,
+            jnp.arange(_EPOCHS_IN_BLOCK, dtype="int32"),
+        )
+        log_scales, shifts = (
+            jnp.where(offsets <= last - start, part, 0)
+            for part in jax.vmap(compose)(start + offsets)
+        )
+        later = lax.cumsum(jnp.append(log_scales, 0), reverse=True)
+        return jnp.sum(jnp.append(height, shifts) * jnp.exp(later))
+
+    blocks = (last - first) // _EPOCHS_IN_BLOCK + 1
+    height: Array = lax.fori_loop(jnp.int32(0), blocks, block, as_float(lr) - origin)
+    return height + origin

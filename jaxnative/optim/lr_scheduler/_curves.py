@@ -1,0 +1,68 @@
+"""Functions of an int32 epoch that keep float32's precision however long the run."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxnative._core.dtypes import canonical
+
+LAST_EPOCH = 2**31 - 1
+
+
+def as_float(value: Any) -> Array:
+    return jnp.asarray(value, canonical(float))
+
+
+def reached(epoch: Array, point: float) -> Array:
+    """``epoch >= point``, for a point of any size."""
+    return epoch > min(math.ceil(point) - 1, LAST_EPOCH)
+
+
+def until(epoch: Array, point: float) -> Array:
+    """``point - epoch``. It subtracts before it rounds, so that a small result is accurate."""
+    near = min(max(math.floor(point), 0), LAST_EPOCH)
+    return as_float(near - epoch) + float(point - near)
+
+
+def split(epoch: Array, period: float) -> tuple[Array, Array]:
+    """The number of whole periods, and the rest."""
+    if period % 1 == 0 and period <= LAST_EPOCH:
+        return epoch // int(period), epoch % int(period)
+    periods, rest = jnp.divmod(as_float(epoch), float(period))
+    return periods.astype(jnp.int32), rest
+
+
+def log_power(base: float, exponent: Array) -> Array:
+    """``log(base ** exponent)``. A base such as 0.9999 must not be rounded to float32 first."""
+    return jnp.where(exponent == 0, 0, as_float(exponent) * (math.log(base) if base else -math.inf))
+
+
+def log_ratio(new: Array, old: Array) -> Array:
+    """``log(new / old)``, or 0 if ``old`` is 0. Summed over the epochs, its errors cancel."""
+    is_near = jnp.abs(new - old) < old / 2
+    return jnp.where(
+        old == 0, 0, jnp.where(is_near, jnp.log1p((new - old) / old), jnp.log(new / old))
+    )
+
+
+def cosine_ramp(share: Array) -> Array:
+    """Half a cosine wave, from 0 to 1 as ``share`` goes, without the cancellation near 0."""
+    return jnp.sin(share * (math.pi / 2)) ** 2
+
+
+def call_traced(name: str, function: Callable[[Any], Any], argument: Array) -> Any:
+    """Calls a user's function on a traced integer."""
+    try:
+        result = function(argument)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise TypeError(
+            f"{name} must work on a traced integer, which {function!r} does not: write it with "
+            "jnp.where and jnp.minimum, or tabulate it with interop.run_from_torch(..., steps=)"
+        ) from error
+    if not isinstance(result, int | float) and getattr(result, "shape", None) != ():
+        raise TypeError(f"{name} must return a number, got {result!r}")
+    return result
