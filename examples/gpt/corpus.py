@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import re
 import sys
+import unicodedata
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -46,6 +47,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if guess and not used.startswith(("utf", "ascii")):
         print(f"Reading {path} as {used}. If that is wrong, pass --encoding.", file=sys.stderr)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = unicodedata.normalize("NFC", text)  # Or an accent may be a character of its own.
     if not text.strip():
         raise InputError(f"{path} is empty")
     if len(text) < SHORTEST_TEXT:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+import unicodedata
 from pathlib import Path
 
 import chex
@@ -148,6 +149,11 @@ def test_unicode_encodings_and_line_ends_give_the_same_text(tmp_path, encoding, 
     (path := tmp_path / "text").write_text(TEXT, encoding, newline=newline)
     assert read_text(path) == read_text(path, encoding) == TEXT
     assert not capsys.readouterr().err
+
+
+def test_accents_stored_apart_from_their_letters_give_the_same_text(tmp_path):
+    (path := tmp_path / "text").write_text(unicodedata.normalize("NFD", TEXT), "utf-8")
+    assert read_text(path) == TEXT
 
 
 def test_a_legacy_encoding_gives_the_same_training_data(tmp_path):
