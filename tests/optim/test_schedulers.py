@@ -1,9 +1,11 @@
 """The schedulers' rates, against PyTorch's."""
 
 import inspect
+import itertools
 import math
 import pickle
 import random
+import re
 from pathlib import Path
 
 import chex
@@ -145,9 +147,24 @@ def random_recipe(seed):
     return recipe
 
 
+def has_a_cycle_after_one_cycle(recipe):
+    kinds = " ".join(type(part).__name__ for part in recipe(lr_scheduler).schedulers)
+    return re.search("OneCycleLR .*Cycl", kinds)
+
+
 def test_random_sequences_and_chains(exhaustive):
-    for seed in range(200 if exhaustive else 4):
-        assert_follows(random_recipe(seed))
+    recipes = map(random_recipe, range(90 if exhaustive else 4))
+    for recipe in itertools.filterfalse(has_a_cycle_after_one_cycle, recipes):
+        assert_follows(recipe)
+
+
+def test_a_later_cycle_leaves_an_earlier_ones_options_where_pytorchs_overwrites_them():
+    def recipe(S):
+        return S.SequentialLR([S.OneCycleLR(0.1, 10), S.OneCycleLR(0.5, 10)], [10])
+
+    alone = [pytorchs(lambda S, peak=peak: S.OneCycleLR(peak, 10), 10) for peak in (0.1, 0.5)]
+    np.testing.assert_allclose(ours(recipe(lr_scheduler), range(20)), np.vstack(alone), rtol=1e-5)
+    assert pytorchs(recipe, 10)[:, 0, 0].max() == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(

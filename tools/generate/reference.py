@@ -33,6 +33,7 @@ _MODULES: tuple[ModuleType, ...] = (
     special,
     signal.windows,
     optim,
+    optim.lr_scheduler,
     interop,
     export,
 )

@@ -14,6 +14,7 @@ from jaxnative._core.types import Scalar
 from jaxnative.optim.lr_scheduler._base import Curve, Group, Move, replay
 from jaxnative.optim.lr_scheduler._cosines import CosineAnnealingLR
 from jaxnative.optim.lr_scheduler._curves import LAST_EPOCH, reached, split
+from jaxnative.optim.lr_scheduler._cycles import CyclicLR
 from jaxnative.optim.lr_scheduler._factors import Factor, MultiplicativeLR
 from jaxnative.optim.lr_scheduler._options import each, whole
 
@@ -46,9 +47,9 @@ class _Combined(Curve):
         """What each part starts from, if they were made in order as they are in PyTorch."""
         groups = []
         for part in self.schedulers:
-            groups.append(group)
-            group = group._replace(lr=part._initial_lr(group, is_first))
-            is_first = False
+            after = group._replace(lr=part._initial_lr(group, is_first))
+            groups.append(after if isinstance(part, CyclicLR) else group)
+            group, is_first = after, False
         return [*groups, group]
 
     def _initial_lr(self, group: Group, is_first: bool) -> Scalar:

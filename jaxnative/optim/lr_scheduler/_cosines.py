@@ -35,8 +35,9 @@ class CosineAnnealingLR(Curve):
     _checks: ClassVar = {"T_max": POSITIVE, "eta_min": NOT_NEGATIVE}
 
     def _height(self, epoch: Array) -> Array:
-        rest = split(epoch, 2 * self.T_max)[1]
-        return cosine_ramp(until(rest, self.T_max) / float(self.T_max))
+        periods, (length, fraction) = split(epoch, 2 * self.T_max)[0], divmod(2 * self.T_max, 1)
+        to_trough = until(epoch - periods * min(int(length), LAST_EPOCH), self.T_max)
+        return cosine_ramp((to_trough + as_float(periods) * fraction) / float(self.T_max))
 
     def _rate(self, epoch: Array, group: Group) -> Scalar:
         return self.eta_min + (group.lr - self.eta_min) * self._height(epoch)

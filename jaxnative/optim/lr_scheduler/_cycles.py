@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
-from jaxnative.optim.lr_scheduler._base import Curve, Group
+from jaxnative.optim.lr_scheduler._base import Curve, Group, Move
 from jaxnative.optim.lr_scheduler._curves import (
     as_float,
     call_traced,
@@ -107,6 +107,10 @@ class CyclicLR(Curve):
 
     def _initial_lr(self, group: Group, is_first: bool) -> Scalar:
         return self._own("base_lr", group) if is_first else group.lr
+
+    def _moves(self, epoch: Array, group: Group) -> list[Move]:
+        # PyTorch's begins at the rate that an earlier scheduler recorded, and not at base_lr.
+        return [Move.to(jnp.where(epoch == 0, group.lr, self._rate(epoch, group)))]
 
 
 @dataclasses.dataclass(frozen=True)
