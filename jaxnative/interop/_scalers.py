@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from jaxnative._core.errors import entry_point
 from jaxnative._xla.host import to_host
-from jaxnative.optim._scaler import GradScaler, with_arrays
+from jaxnative.optim._record import with_arrays
+from jaxnative.optim._scaler import GradScaler
 
 _SETTINGS = ("growth_factor", "backoff_factor", "growth_interval")
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.tree_util import GetAttrKey
 
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import DEFAULT_FLOAT
@@ -31,11 +29,9 @@ from jaxnative.optim._norms import (
     scaled_parts,
     sum_over_shards,
 )
+from jaxnative.optim._record import Record, with_arrays
 from jaxnative.optim._slots import S
 from jaxnative.optim._state import Parameters
-
-_ARRAYS = ("loss_scale", "growth_tracker")
-_SETTINGS = ("growth_factor", "backoff_factor", "growth_interval", "enabled", "min_scale")
 
 
 class StepStats(NamedTuple):
@@ -51,7 +47,7 @@ class StepStats(NamedTuple):
 
 
 @jax.tree_util.register_pytree_with_keys_class
-class GradScaler:
+class GradScaler(Record):
     """``torch.amp.GradScaler`` as an immutable pytree. ``device`` has no effect.
 
     Its leaves are ``loss_scale``, a float32 scalar, and ``growth_tracker``, an int32 scalar.
@@ -73,6 +69,9 @@ class GradScaler:
     growth_interval: int
     enabled: bool
     min_scale: float = 2.0**-14  # A scaler that version 0.1 pickled has none of its own.
+
+    _arrays = ("loss_scale", "growth_tracker")
+    _settings = ("growth_factor", "backoff_factor", "growth_interval", "enabled", "min_scale")
 
     def __init__(
         self,
@@ -168,46 +167,6 @@ class GradScaler:
             params, grads, state, found_inf=stats.found_inf, grad_scale=GradFactors(factors), lr=lr
         )
         return params, state, self.update(stats.found_inf), stats
-
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Array]], tuple[Any, ...]]:
-        arrays = [(GetAttrKey(name), getattr(self, name)) for name in _ARRAYS]
-        return arrays, tuple(getattr(self, name) for name in _SETTINGS)
-
-    @classmethod
-    def tree_unflatten(cls, settings: tuple[Any, ...], arrays: tuple[Any, ...]) -> GradScaler:
-        scaler = object.__new__(cls)
-        scaler.__setstate__(dict(zip((*_ARRAYS, *_SETTINGS), (*arrays, *settings), strict=False)))
-        return scaler
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        """Every scaler is made here, whether it is new, unflattened or unpickled."""
-        vars(self).update(fields)
-        _register_with_flax(type(self))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"GradScaler is immutable, so {name} cannot be set")
-
-    def __repr__(self) -> str:
-        jax.block_until_ready(self)  # Formatting an array that failed would wait for ever.
-        fields = (f"{name}={getattr(self, name)}" for name in (*_ARRAYS, *_SETTINGS))
-        return f"GradScaler({', '.join(fields)})"
-
-
-def with_arrays(scaler: GradScaler, loss_scale: Array, growth_tracker: Array) -> GradScaler:
-    """A scaler with the settings of ``scaler`` and the given state."""
-    return scaler.tree_unflatten(scaler.tree_flatten_with_keys()[1], (loss_scale, growth_tracker))
-
-
-def _register_with_flax(cls: type[GradScaler]) -> None:
-    """Flax serializes only the classes that it is told of. It is told if it has been imported."""
-    serialization = sys.modules.get("flax.serialization")
-    if serialization and not serialization.is_serializable(cls):
-        serialization.register_serialization_state(
-            cls,
-            lambda scaler: {name: getattr(scaler, name) for name in _ARRAYS},
-            lambda scaler, stored: with_arrays(scaler, *(stored[name] for name in _ARRAYS)),
-            override=True,
-        )
 
 
 def _as_scale(name: str, value: Scalar) -> Scalar:

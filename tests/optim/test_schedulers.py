@@ -17,9 +17,11 @@ import pytest
 import torch
 from flax import serialization
 
+from jaxnative import optim
 from jaxnative.optim import lr_scheduler
-from tests.harness import strict_promotion
+from tests.harness import assert_matches, strict_promotion
 from tests.harness.refusals import refusal
+from tests.optim.twins import random_tensors, run_both
 
 RATES = (0.1, 0.003)
 pytestmark = pytest.mark.filterwarnings("ignore:Detected call of `lr_scheduler.step")
@@ -223,6 +225,30 @@ def test_eagerly_in_double_precision_and_under_strict_settings(name):
     with jax.enable_x64(), strict_promotion():
         actual = at(RECIPES[name](lr_scheduler), jnp.int32(17))
     np.testing.assert_allclose(actual, pytorchs(RECIPES[name], 18)[-1], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rule", "name"),
+    [("SGD", "one cycle"), ("AdamW", "cyclic"), ("RMSprop", "one cycle"), ("SGD", "lambdas")],
+)
+def test_a_scheduler_drives_each_group_and_its_momentum(rule, name):
+    shapes = {"head": (3,), "body": (4,)}
+    tensors = random_tensors(shapes=shapes)
+    groups = [{"params": [tensors["head"]], "lr": RATES[0]}, {"params": [tensors["body"]]}]
+    reference = getattr(torch.optim, rule)(groups, RATES[1])
+    theirs = RECIPES[name](Make(reference))
+    head = optim.ParamGroup(lambda name, _: name == "head", lr=RATES[0])
+    opt = getattr(optim, rule)(RATES[1], groups=[head], scheduler=RECIPES[name](lr_scheduler))
+    params, state = run_both(
+        opt, reference, tensors, 30, lambda n: random_tensors(seed=n, shapes=shapes), theirs.step
+    )
+    assert_matches(params, tensors, tolerance=(1e-5, 1e-5))
+    assert opt.get_last_lr(state) == pytest.approx(theirs.get_last_lr(), rel=1e-5)
+
+
+def test_momentum_cannot_cycle_where_there_is_none():
+    with refusal("Adagrad.init", "cycle_momentum is True, but .* neither momentum nor betas"):
+        optim.Adagrad(scheduler=lr_scheduler.OneCycleLR(0.1, 10)).init(jnp.ones(2))
 
 
 def test_a_cycle_that_is_over_has_no_rate():

@@ -1,4 +1,4 @@
-"""``torch.optim.lr_scheduler``'s classes, less their optimizer, for an optimizer's ``scheduler=``."""
+"""PyTorch's learning-rate schedulers, as values for an optimizer's ``scheduler=``."""
 
 from jaxnative.optim._scheduler import LRScheduler
 from jaxnative.optim.lr_scheduler._combined import ChainedScheduler, SequentialLR
