@@ -8,10 +8,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from examples.gpt.corpus import Corpus, InputError, language_reference, read_text
+from examples.gpt.plot import plot_losses
 from examples.gpt.training import Run, Trainer
 
 
@@ -42,23 +42,6 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     if cluster.count(None) not in (0, 3):
         parser.error("--coordinator, --processes and --process-id go together")
     return options
-
-
-def plot_losses(run: Run, bigram_loss: float, path: Path) -> None:
-    train, held_out = np.asarray(run.train_losses), np.asarray(run.held_out_losses)
-    steps, measured = np.arange(1, len(train) + 1), ~np.isnan(held_out)
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    axes.plot(steps, train, linewidth=0.6, alpha=0.6, label="training")
-    axes.plot(steps[measured], held_out[measured], marker="o", markersize=4, label="held out")
-    axes.axhline(bigram_loss, color="gray", linestyle="--", label="bigram model, held out")
-    axes.set(xlabel="step", ylabel="loss (nats a character)", title="Character-level GPT")
-    axes.legend()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=120)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot save the plot as {path}: {error}") from None
 
 
 def train(trainer: Trainer, checkpoint: Path | None) -> Run:
@@ -104,7 +87,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if jax.process_index() == 0:
         loss, bigram_loss = np.asarray(run.held_out_losses)[-1], corpus.bigram_loss()
         print(f"\n{sample}\n\nHeld-out loss {loss:.4f}; a bigram model's is {bigram_loss:.4f}.")
-        plot_losses(run, bigram_loss, options.plot)
+        plot_losses(
+            run.train_losses,
+            run.held_out_losses,
+            options.plot,
+            title="Character-level GPT",
+            unit="character",
+            baseline=("bigram model", bigram_loss),
+        )
         print(f"Saved the loss plot as {options.plot}.")
 
 
