@@ -3,10 +3,12 @@
 import functools
 import pickle
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import torch
+from torch import nn
 
 from jaxnative import NamedTensor, NestedTensor, SparseCOO, interop, ops
 from tests.harness import Call, jax_dtype
@@ -109,6 +111,24 @@ def samples():
     return [tuple(sample) for sample in (*found.values(), *others)]
 
 
+def record_model(path):
+    """A .pt2 file, and beside it PyTorch's output, gradients and new buffers."""
+    torch.manual_seed(0)
+    module = nn.Sequential(
+        *(nn.Conv1d(3, 4, 3), nn.BatchNorm1d(4), nn.ReLU(True), nn.MaxPool1d(2)),
+        nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0, batch_first=True),
+        nn.Linear(4, 2),
+    )
+    example, free = (torch.ones(2, 3, 10),), [{0: torch.export.Dim.AUTO}]
+    torch.export.save(torch.export.export(module, example, dynamic_shapes=free), path)
+    input = torch.randn(5, 3, 10)
+    output = module(input)
+    output.square().sum().backward()
+    arrays = {name: x.grad for name, x in module.named_parameters()} | dict(module.named_buffers())
+    np.savez(path.with_suffix(".npz"), input=input, output=output.detach(), **arrays)
+
+
 if __name__ == "__main__":
+    record_model(Path(sys.argv[1]).with_suffix(".pt2"))
     with open(sys.argv[1], "wb") as file:
         pickle.dump(samples(), file)

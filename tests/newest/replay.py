@@ -1,4 +1,4 @@
-"""Runs recorded samples and the optimizers, and lowers each for CUDA and TPU. Needs only JAX."""
+"""Runs recorded samples, a saved model and the optimizers, and lowers each for CUDA and TPU."""
 
 import functools
 import importlib.resources
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxnative
-from jaxnative import bindings, ops, optim
+from jaxnative import bindings, export, ops, optim
 
 
 class Sample(NamedTuple):
@@ -86,6 +86,19 @@ def check_large_sort(shape):
     np.testing.assert_array_equal(compiled(x), np.argsort(x, kind="stable"))
 
 
+def check_saved_model(path):
+    model, wanted = export.load(path), np.load(path.with_suffix(".npz"))
+
+    def loss(params):
+        output, buffers = model.apply(params, model.buffers, wanted["input"])
+        return jnp.sum(output**2), buffers | {"output": output}
+
+    grads, others = run_and_lower(jax.grad(loss, has_aux=True), model.params)
+    results = grads | others
+    for name in wanted.keys() - {"input"}:
+        np.testing.assert_allclose(results[name], wanted[name], 1e-4, 1e-4, err_msg=name)
+
+
 def main():
     warnings.simplefilter("error")
     assert not any(map(importlib.util.find_spec, ("torch", "optax")))
@@ -96,6 +109,7 @@ def main():
     checks += [(check_large_sort, (shape,)) for shape in [(2**15,), (2**8, 2**7)]]
     for path in sys.argv[1:]:
         checks += [(check_op, sample) for sample in pickle.loads(Path(path).read_bytes())]
+        checks.append((check_saved_model, (Path(path).with_suffix(".pt2"),)))
 
     failed = 0
     for check, arguments in checks:
