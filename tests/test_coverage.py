@@ -31,7 +31,7 @@ def test_every_opinfo_entry_is_replayed_or_excluded():
 
 def test_every_alias_in_opinfo_is_offered():
     infos = [info for info in op_db().values() if not why_not_offered(bare(info.name))]
-    names = {alias.name for info in infos for alias in info.aliases}
+    names = {bare(alias.name) for info in infos for alias in info.aliases}
     names = {name.removeprefix("nn.functional.") for name in names if not why_not_offered(name)}
     assert not {name for name in names if not hasattr(ops, name.replace(".", "_"))}
 

@@ -37,6 +37,8 @@ SPARSE = [
     *(case(op, _STORED_CSR) for op in ("crow_indices_copy", "col_indices_copy")),
     *(case(op, _STORED_CSC) for op in ("ccol_indices_copy", "row_indices_copy")),
     case("sparse_broadcast_to_copy", _COO, [3, 20_000, 20_000], pytorch=aten._sparse_broadcast_to),
+    case("to_dense", _coalesced(_coo(2000, 300_000))),
+    case("to_sparse", normal(1000, 1000).then("a tenth of", lambda x: x * (x > 1.28))),
     case("spdiags", normal(5, 100_000), _OFFSETS, [100_000, 100_000]),
     case("resize_as_sparse", _STORED, _coo(200_000, 1)),
     case("sparse_sum", _RAW, check=near(1e-3)),

@@ -33,14 +33,19 @@ IN_NUMPY = {
     "atanh": (UNIT,),
     "ldexp": (X, integers(-20, 20, 1000, 1000)),
 }
-VIEWS = "imag real resolve_conj resolve_neg".split()
+VIEWS = {
+    "imag": jnp.imag,
+    "real": jnp.real,
+    "resolve_conj": jnp.asarray,
+    "resolve_neg": jnp.asarray,
+}
 
 CASES = [
     *(case(op, *xs, stock=getattr(jnp, op)) for op, xs in IN_NUMPY.items()),
-    *(case(op, BIG_COMPLEX, view=True) for op in VIEWS),
+    *(case(op, BIG_COMPLEX, view=True, stock=stock) for op, stock in VIEWS.items()),
     case("conj", BIG_COMPLEX, pytorch=torch.conj_physical, stock=jnp.conj),
     case("complex", BIG, BIG, stock=lax.complex),
-    case("polar", X, X),
+    case("polar", X, X, stock=lambda r, t: lax.complex(r * jnp.cos(t), r * jnp.sin(t))),
     case("sgn", COMPLEX, stock=jnp.sign),
     case("sin", COMPLEX, stock=jnp.sin),
     case("clamp", BIG, -0.5, 0.5, stock=lambda x: jnp.clip(x, -0.5, 0.5)),

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
@@ -49,7 +50,13 @@ CASES = [
     case("inner", _SQUARE, _SQUARE, stock=jnp.inner),
     case("addmm", normal(512), _SQUARE, _SQUARE, stock=lambda c, a, b: c + a @ b),
     case("baddbmm", _BATCH, _BATCH, _BATCH, beta=0.5, stock=lambda c, a, b: 0.5 * c + a @ b),
-    case("addbmm", normal(128, 128), _BATCH, _BATCH),
+    case(
+        "addbmm",
+        normal(128, 128),
+        _BATCH,
+        _BATCH,
+        stock=lambda c, a, b: c + jnp.einsum("bij,bjk->ik", a, b),
+    ),
     case("addmv", _ROW, BIG, _ROW, stock=lambda c, a, b: c + a @ b),
     case("addr", BIG, _ROW, _ROW, stock=lambda c, a, b: c + jnp.outer(a, b)),
     case("outer", _ROW, _ROW, stock=jnp.outer),
@@ -61,7 +68,13 @@ CASES = [
         *(_ATTENTION, normal(8, 8, 128, 32), normal(8, 8, 128, 32)),
         stock=functools.partial(jnp.einsum, _ATTENTION),
     ),
-    case("nn.functional.grouped_mm", normal(2048, 256), normal(8, 256, 256), offs=_ENDS),
+    case(
+        "nn.functional.grouped_mm",
+        normal(2048, 256),
+        normal(8, 256, 256),
+        offs=_ENDS,
+        stock=lambda x, w, ends: jax.lax.ragged_dot(x, w, jnp.diff(ends, prepend=0)),
+    ),
     *(case("linalg_matrix_power", _REGULAR, n, pytorch=torch.matrix_power) for n in (10, -2)),
     case("logdet", _REGULAR),
     case("cholesky_inverse", _REGULAR),

@@ -4,12 +4,13 @@ import functools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import torch
 import torch.nn.functional as F
 from jax import lax
 
-from benchmarks.sweep.case import Case, case
+from benchmarks.sweep.case import Case, case, near
 from benchmarks.sweep.inputs import Input, normal, uniform, weight
 
 aten = torch.ops.aten
@@ -55,17 +56,62 @@ def _gradients(grad: Input, x: Input, filters: Input, stride: int, pad: int, gro
     peer = lambda *args: aten.convolution_backward(*args)[:2]  # noqa: E731
     label = Input(f"{filters} by {stride}", filters.make)
     mask = [True, True, False]
-    return case("convolution_backward", grad, x, label, None, *geometry, mask, pytorch=peer)
+
+    def stock(grad: Any, x: Any, filters: Any) -> Any:
+        def forward(x: Any, filters: Any) -> Any:
+            return lax.conv_general_dilated(
+                x, filters, [stride] * 2, [(pad, pad)] * 2, feature_group_count=groups
+            )
+
+        return jax.vjp(forward, x, filters)[1](grad)
+
+    return case(
+        "convolution_backward", grad, x, label, None, *geometry, mask, pytorch=peer, stock=stock
+    )
+
+
+def _windows(x: Any, kind: str, size: int, stride: int, padding: int) -> Any:
+    rank = x.ndim - 2
+    edges = [(0, 0)] * 2 + [(padding, padding)] * rank
+    geometry = (1, 1, *[size] * rank), (1, 1, *[stride] * rank), edges
+    if kind == "max":
+        return lax.reduce_window(x, -math.inf, lax.max, *geometry)
+    return lax.reduce_window(x, 0.0, lax.add, *geometry) / size**rank
+
+
+def _pool_gradient(kind: str, grad: Any, x: Any, *indices: Any) -> Any:
+    return jax.vjp(lambda x: _windows(x, kind, 3, 2, 1), x)[1](grad)
+
+
+def _lp_pool(x: Any, p: float = 2) -> Any:
+    return (_windows(x**p, "avg", 2, 2, 0) * 2 ** (x.ndim - 2)) ** (1 / p)
+
+
+def _unpool(x: Any, indices: Any) -> Any:
+    maxima, places = lax.collapse(x, 2), lax.collapse(indices, 2)
+    zeros = jnp.zeros((*x.shape[:2], maxima.shape[2] << (x.ndim - 2)))
+    planes = jnp.put_along_axis(zeros, places, maxima, 2, inplace=False)
+    return planes.reshape(*x.shape[:2], *(2 * size for size in x.shape[2:]))
+
+
+def _patches(x: Any, size: int = 3, stride: int = 1, padding: str = "SAME") -> Any:
+    return lax.collapse(lax.conv_general_dilated_patches(x, [size] * 2, [stride] * 2, padding), 2)
+
+
+def _with_border(mode: str, x: Any) -> Any:
+    return jnp.pad(x, [(0, 0)] * 2 + [(1, 1)] * (x.ndim - 2), mode)
+
+
+def _shuffle(
+    op: str, factor: int, split: tuple[int, ...], order: tuple[int, ...], *shape: int
+) -> Case:
+    return case(
+        op, _IMAGES, factor, stock=lambda x: x.reshape(split).transpose(order).reshape(shape)
+    )
 
 
 def _pool(kind: str, rank: int, size: int, stride: int, padding: int) -> Case:
-    def stock(x: Any) -> Any:
-        edges = [(0, 0)] * 2 + [(padding, padding)] * rank
-        geometry = (1, 1, *[size] * rank), (1, 1, *[stride] * rank), edges
-        if kind == "max":
-            return lax.reduce_window(x, -math.inf, lax.max, *geometry)
-        return lax.reduce_window(x, 0.0, lax.add, *geometry) / size**rank
-
+    stock = functools.partial(_windows, kind=kind, size=size, stride=stride, padding=padding)
     return case(f"{kind}_pool{rank}d", _BY_RANK[rank], size, stride, padding, stock=stock)
 
 
@@ -87,6 +133,7 @@ def _fractional(rank: int, samples: Input) -> Case:
 
 
 _MAXIMA, _INDICES = _pooled(2, 3, 2, 1)
+_SAMPLES = {2: uniform(0, 1, 8, 32, 2), 3: uniform(0, 1, 2, 16, 3)}
 _OVERLAPPING = [3, 3], [2, 2], [1, 1]
 
 CASES = [
@@ -105,8 +152,31 @@ CASES = [
     _transposed(normal(8, 64, 500), 64, 32, 4, padding=1),
     *(_transposed(_FEATURES, 64, 32, k, k, padding=p) for k, p in ((2, 0), (3, 1), (4, 1))),
     _transposed(normal(2, 16, 12, 12, 12), 16, 16, 3, 3, 3, padding=1),
-    case("conv_tbc", normal(500, 8, 64), normal(3, 64, 64), normal(64), 1),
-    case("convolution", _FEATURES, weight(64, 64, 3, 3), None, [1], [1], [1], True, [0], 1),
+    case(
+        "conv_tbc",
+        normal(500, 8, 64),
+        normal(3, 64, 64),
+        normal(64),
+        1,
+        stock=lambda x, w, b: (
+            lax.conv_general_dilated(x, w, [1], "SAME", None, None, ("WNC", "WIO", "WNC")) + b
+        ),
+    ),
+    case(
+        "convolution",
+        _FEATURES,
+        weight(64, 64, 3, 3),
+        None,
+        [1],
+        [1],
+        [1],
+        True,
+        [0],
+        1,
+        stock=lambda x, w: lax.conv_transpose(
+            x, w, [1, 1], "SAME", None, ("NCHW", "OIHW", "NCHW"), True
+        ),
+    ),
     _gradients(_FEATURES, _FEATURES, weight(64, 64, 3, 3), 1, 1, 1),
     _gradients(normal(8, 128, 14, 14), _FEATURES, weight(128, 64, 3, 3), 2, 1, 1),
     _gradients(normal(8, 256, 28, 28), _FEATURES, weight(256, 64, 1, 1), 1, 0, 1),
@@ -116,9 +186,25 @@ CASES = [
     *(_pool(kind, rank, 3, 2, 1) for kind in ("max", "avg") for rank in (1, 2, 3)),
     *(_pool(kind, 2, *geometry) for kind in ("max", "avg") for geometry in ((2, 2, 0), (8, 8, 0))),
     case(
-        "max_pool2d_with_indices_backward", _MAXIMA, _IMAGES, *_OVERLAPPING, [1, 1], False, _INDICES
+        "max_pool2d_with_indices_backward",
+        _MAXIMA,
+        _IMAGES,
+        *_OVERLAPPING,
+        [1, 1],
+        False,
+        _INDICES,
+        stock=functools.partial(_pool_gradient, "max"),
     ),
-    case("avg_pool2d_backward", _MAXIMA, _IMAGES, *_OVERLAPPING, False, True, None),
+    case(
+        "avg_pool2d_backward",
+        _MAXIMA,
+        _IMAGES,
+        *_OVERLAPPING,
+        False,
+        True,
+        None,
+        stock=functools.partial(_pool_gradient, "avg"),
+    ),
     case("adaptive_avg_pool1d", _BY_RANK[1], 100),
     case(
         "nn.functional.adaptive_max_pool2d",
@@ -126,27 +212,73 @@ CASES = [
         1,
         stock=lambda x: x.max((2, 3), keepdims=True),
     ),
-    case("lp_pool2d", uniform(0, 1, 8, 32, 64, 64), 1.5, 2),
-    _fractional(2, uniform(0, 1, 8, 32, 2)),
-    _fractional(3, uniform(0, 1, 2, 16, 3)),
+    case(
+        "lp_pool2d", uniform(0, 1, 8, 32, 64, 64), 1.5, 2, stock=functools.partial(_lp_pool, p=1.5)
+    ),
+    *(_fractional(rank, samples) for rank, samples in _SAMPLES.items()),
+    *(
+        case(
+            f"nn.functional.fractional_max_pool{rank}d_with_indices",
+            _BY_RANK[rank],
+            3,
+            16,
+            _random_samples=samples,
+            check=near(0),
+        )
+        for rank, samples in _SAMPLES.items()
+    ),
     _pad("constant", "constant"),
     _pad("reflect", "reflect"),
     _pad("replicate", "edge"),
     _pad("circular", "wrap"),
-    case("constant_pad_nd", _IMAGES, [1, -1], 2.0),
-    case("nn.functional.unfold", normal(8, 16, 32, 32), 3, padding=1),
-    case("im2col", _IMAGES, [8, 8], [1, 1], [0, 0], [8, 8]),
-    case("col2im", _COLUMNS, [32, 32], [3, 3], [1, 1], [1, 1], [1, 1]),
-    case("pixel_shuffle", _IMAGES, 2),
-    case("pixel_unshuffle", _IMAGES, 2),
-    case("channel_shuffle", _IMAGES, 4),
+    case(
+        "constant_pad_nd",
+        _IMAGES,
+        [1, -1],
+        2.0,
+        stock=lambda x: lax.pad(x, 2.0, [(0, 0, 0)] * 3 + [(1, -1, 0)]),
+    ),
+    case("nn.functional.unfold", normal(8, 16, 32, 32), 3, padding=1, stock=_patches),
+    case(
+        "im2col",
+        _IMAGES,
+        [8, 8],
+        [1, 1],
+        [0, 0],
+        [8, 8],
+        stock=lambda x: _patches(x, 8, 8, "VALID"),
+    ),
+    case(
+        "col2im",
+        _COLUMNS,
+        [32, 32],
+        [3, 3],
+        [1, 1],
+        [1, 1],
+        [1, 1],
+        stock=lambda x: jax.vjp(_patches, jnp.zeros((8, 16, 32, 32)))[1](x),
+    ),
+    _shuffle("pixel_shuffle", 2, (64, 2, 2, 64, 64), (0, 3, 1, 4, 2), 8, 8, 128, 128),
+    _shuffle("pixel_unshuffle", 2, (256, 32, 2, 32, 2), (0, 2, 4, 1, 3), 8, 128, 32, 32),
+    _shuffle("channel_shuffle", 4, (8, 4, 8, -1), (0, 2, 1, 3), 8, 32, 64, 64),
 ]
 for _rank, _x in _BY_RANK.items():
     CASES += [
         case(f"max_pool{_rank}d_with_indices", _x, [3] * _rank, [2] * _rank, [1] * _rank),
         case(f"nn.functional.adaptive_max_pool{_rank}d", _x, 7),
-        case(f"lp_pool{_rank}d", _x, 2, 2),
-        case(f"nn.functional.max_unpool{_rank}d", *_pooled(_rank, 2), 2),
-        case(f"reflection_pad{_rank}d", _x, [1] * 2 * _rank),
-        case(f"replication_pad{_rank}d", _x, [1] * 2 * _rank),
+        case(f"nn.functional.adaptive_max_pool{_rank}d_with_indices", _x, 8),
+        case(f"lp_pool{_rank}d", _x, 2, 2, stock=_lp_pool),
+        case(f"nn.functional.max_unpool{_rank}d", *_pooled(_rank, 2), 2, stock=_unpool),
+        case(
+            f"reflection_pad{_rank}d",
+            _x,
+            [1] * 2 * _rank,
+            stock=functools.partial(_with_border, "reflect"),
+        ),
+        case(
+            f"replication_pad{_rank}d",
+            _x,
+            [1] * 2 * _rank,
+            stock=functools.partial(_with_border, "edge"),
+        ),
     ]
