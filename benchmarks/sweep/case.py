@@ -135,7 +135,7 @@ def _compare(result: Any, expected: Any, check: Check | None) -> None:
     for ours, theirs in zip(_tensors(interop.to_torch(result)), _tensors(expected), strict=True):
         np.testing.assert_equal(tuple(ours.shape), tuple(theirs.shape))
         half = theirs.dtype in (torch.float16, torch.bfloat16)
-        arrays = ((x.float() if half else x).numpy() for x in (ours, theirs))
+        arrays = ((x.float() if half else x).numpy(force=True) for x in (ours, theirs))
         (check or near(2e-2 if half else 1e-4))(*arrays)
 
 

@@ -9,6 +9,7 @@ import torch
 
 from jaxnative import ops
 from tests.harness import BATCH, Call, Maker, Row, assert_refused, suite
+from tests.ops.signal.rounding import SPECTRA
 
 
 def signals(make):
@@ -45,7 +46,14 @@ def spectra(make):
 
 
 TestShortTime = suite(
-    Row("stft", signals, dtypes=(torch.float32,), symbolic=BATCH, signed_zeros=False),
+    Row(
+        "stft",
+        signals,
+        dtypes=(torch.float32,),
+        symbolic=BATCH,
+        signed_zeros=False,
+        tolerance=SPECTRA,
+    ),
     Row("istft", spectra, dtypes=(torch.complex64,), symbolic=BATCH),
 )
 

@@ -11,6 +11,7 @@ import torch
 from jaxnative import fft
 from tests.harness import BATCH, FREE, Call, Maker, Row, assert_refused, suite
 from tests.harness.values import add_value, check_abstractly, in_programs
+from tests.ops.signal.rounding import SPECTRA
 
 KINDS = "fft ifft rfft irfft hfft ihfft".split()
 
@@ -23,6 +24,7 @@ def transform(name):
         lambda make: [Call(make(2, 4, 6), *sizes, norm="ortho")],
         dtypes=(torch.float32 if name.startswith(("rfft", "ihfft")) else torch.complex64,),
         symbolic=BATCH,
+        tolerance=SPECTRA,
     )
 
 
@@ -97,6 +99,14 @@ def test_random_sizes_dims_and_norms(kind, exhaustive):
             row = Row(f"fft.{kind}n", signed_zeros=False)  # A sum may cancel to either zero.
             jobs.append((add_value, row, Call(x, s, dim, norm), dtype))
     in_programs(jobs)
+
+
+@pytest.mark.parametrize("kind", ["fft", "hfft"])
+def test_a_spectrum_as_a_whole_is_within_two_ulps(kind):
+    x = Maker(torch.complex64)(30, 64, 37)
+    exact = getattr(torch.fft, f"{kind}n")(x.cdouble()).numpy()
+    error = np.asarray(getattr(fft, f"{kind}n")(x.numpy())) - exact
+    assert np.linalg.norm(error) < 2 * np.finfo(np.float32).eps * np.linalg.norm(exact)
 
 
 def test_an_empty_batch_gives_an_empty_result():
