@@ -31,10 +31,10 @@ def whole_array(name: str, stock: Callable[[Array], Any], scale: float) -> Conte
     )
 
 
-def segment_sum(scale: float) -> Contest:
-    rows, segments = round(1_000_000 * scale), round(10_000 * scale)
+def segment_sum(shape: tuple[int, ...], segments: int, scale: float) -> Contest:
+    rows, segments = round(shape[0] * scale), round(segments * scale)
     owners = np.random.default_rng(0).integers(segments, size=rows)
-    data, lengths = normal(rows), jnp.asarray(np.bincount(owners, minlength=segments))
+    data, lengths = normal(rows, *shape[1:]), jnp.asarray(np.bincount(owners, minlength=segments))
 
     def stock(data: Array, lengths: Array) -> Array:
         ids = jnp.repeat(jnp.arange(segments), lengths, total_repeat_length=rows)
@@ -73,6 +73,7 @@ WORKLOADS = [
     row("var_mean, 4M", functools.partial(whole_array, "var_mean", var_mean)),
     row("std, 4M", functools.partial(whole_array, "std", std)),
     row("norm, 4M", functools.partial(whole_array, "norm", jnp.linalg.norm)),
-    row("segment sum, 1M in 10k segments", segment_sum),
+    row("segment sum, 1M in 10k segments", functools.partial(segment_sum, (1_000_000,), 10_000)),
+    row("segment sum, 60k x 64 in 3k segments", functools.partial(segment_sum, (60_000, 64), 3000)),
     row("matrix_exp, 200 of 20 x 20", matrix_exp),
 ]

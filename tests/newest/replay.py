@@ -99,13 +99,22 @@ def check_saved_model(path):
         np.testing.assert_allclose(results[name], wanted[name], 1e-4, 1e-4, err_msg=name)
 
 
+def check_segment_sum(count):
+    """Its loop too would be far slower than a scatter if it were not compiled whole."""
+    x, lengths = np.ones(10 * count, np.float32), np.full(count, 10)
+    total = jax.jit(lambda x, lengths: ops.segment_reduce(x, "sum", lengths=lengths))
+    compiled = total.lower(x, lengths).compile()
+    assert " while(" not in compiled.as_text().partition("ENTRY")[2]
+    np.testing.assert_array_equal(compiled(x, lengths), lengths)
+
+
 def main():
     warnings.simplefilter("error")
     assert not any(map(importlib.util.find_spec, ("torch", "optax")))
     assert (importlib.resources.files("jaxnative") / "py.typed").is_file()
     variants = itertools.product((optim.Adam, optim.AdamW), ("float32", "bfloat16"), (False, True))
     checks = [(check_optimizer, variant) for variant in variants]
-    checks.append((check_bindings, (752,)))
+    checks += [(check_bindings, (752,)), (check_segment_sum, (100,))]
     checks += [(check_large_sort, (shape,)) for shape in [(2**15,), (2**8, 2**7)]]
     for path in sys.argv[1:]:
         checks += [(check_op, sample) for sample in pickle.loads(Path(path).read_bytes())]

@@ -11,13 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxnative._xla.loops import read, write
+
 # With wider digits, the places being written no longer fit the nearest cache.
 _DIGIT_BITS = 8
-
-_read = functools.partial(
-    lax.dynamic_index_in_dim, axis=0, keepdims=False, allow_negative_indices=False
-)
-_write = functools.partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
 
 
 def sort_rows(items: Array, keys_of: Callable[[Array], Array]) -> Array:
@@ -47,16 +44,16 @@ def _counting_sort(items: Array, bins: Array, count: int) -> Array:
     over_items = functools.partial(lax.fori_loop, np.int32(0), np.int32(len(items)))
 
     def tally(i: Array, table: Array) -> Array:
-        own = _read(bins, i)
-        tallied: Array = _write(table, _read(table, own) + 1, own)
+        own = read(bins, i)
+        tallied: Array = write(table, read(table, own) + 1, own)
         return tallied
 
     def place(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         placed, free_slots = state
         free_slots = tally(i, free_slots)
         # Were the slot taken from the old table, XLA would copy that table in every step.
-        slot = _read(free_slots, lax.optimization_barrier(_read(bins, i))) - 1
-        return _write(placed, _read(items, i), slot), free_slots
+        slot = read(free_slots, lax.optimization_barrier(read(bins, i))) - 1
+        return write(placed, read(items, i), slot), free_slots
 
     # A scatter would store an array of ones to add.
     sizes = over_items(tally, jnp.zeros_like(bins, shape=count))

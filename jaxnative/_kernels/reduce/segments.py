@@ -5,18 +5,25 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 from jax.export import is_symbolic_dim
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.reduce.extremes import extreme
 from jaxnative._kernels.reduce.running import running_count
+from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.loops import read, write
+from jaxnative._xla.platforms import on_cpu
 
+# With a larger window, XLA would not compile the loop whole.
+_WINDOW_BYTES = 32
 _BLOCK_BITS = 4
 _BLOCK = 1 << _BLOCK_BITS
 _RUN_BITS = 12
@@ -25,21 +32,16 @@ _RUN_BITS = 12
 class _Monoid(NamedTuple):
     identity: float
     combine: Callable[[Array, Array], Array]
-    reduce: Callable[[Array, tuple[int, ...]], Array]
     scatter: Callable[..., Array]
 
 
-_SUM = _Monoid(0, jnp.add, jnp.sum, jax.ops.segment_sum)
+_SUM = _Monoid(0, jnp.add, jax.ops.segment_sum)
 _MONOIDS = {
     "sum": _SUM,
     "mean": _SUM,
-    "prod": _Monoid(1, jnp.multiply, jnp.prod, jax.ops.segment_prod),
-    "max": _Monoid(
-        -math.inf, jnp.maximum, functools.partial(extreme, largest=True), jax.ops.segment_max
-    ),
-    "min": _Monoid(
-        math.inf, jnp.minimum, functools.partial(extreme, largest=False), jax.ops.segment_min
-    ),
+    "prod": _Monoid(1, jnp.multiply, jax.ops.segment_prod),
+    "max": _Monoid(-math.inf, jnp.maximum, jax.ops.segment_max),
+    "min": _Monoid(math.inf, jnp.minimum, jax.ops.segment_min),
 }
 
 
@@ -75,14 +77,77 @@ def _scattered(monoid: _Monoid, data: Array, offsets: Array) -> Array:
     return data[1:-1]
 
 
-def _blockwise(monoid: _Monoid, data: Array, offsets: Array) -> Array:
-    """Reduces whole blocks of rows densely, and each segment's two ragged ends under a mask.
+def _looped(monoid: _Monoid, data: Array, offsets: Array) -> Array:
+    """Reads each segment once, through a window of as many rows as fill a vector register."""
+    rows, width = data.shape
+    height = 1 << (_WINDOW_BYTES // (width * data.dtype.itemsize)).bit_length() - 1
+    offsets = offsets.astype(jnp.int32)
+    neutral = np.full((height, width), monoid.identity, data.dtype)
 
-    A scatter takes one row at a time, which is slow.
+    def in_steps(part: Callable[..., Array], step: int, start: Array, stop: Array) -> Array:
+        def turn(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            at, total = state
+            return at + step, monoid.combine(total, part(at, jnp.minimum(at + step, stop)))
+
+        return lax.while_loop(lambda state: state[0] < stop, turn, (start, neutral))[1]
+
+    def window(start: Array, stop: Array) -> Array:
+        first = jnp.minimum(start, rows - height)
+        values = lax.dynamic_slice_in_dim(data, first, height, allow_negative_indices=False)
+        row = first + lax.broadcasted_iota(first.dtype, values.shape, 0)
+        return jnp.where((row >= start) & (row < stop), values, neutral)
+
+    def segment(i: Array, results: Array) -> Array:
+        run = functools.partial(in_steps, window, height)  # So that errors do not pile up.
+        total = in_steps(run, 1 << _RUN_BITS, read(offsets, i), read(offsets, i + 1))
+        while len(total) > 1:
+            total = monoid.combine(*jnp.split(total, 2))
+        written: Array = write(results, total, i)
+        return written
+
+    count = len(offsets) - 1
+    results: Array = lax.fori_loop(0, count, segment, jnp.zeros_like(data, shape=(count, width)))
+    return results
+
+
+def _suits_a_loop(data: Array, offsets: Array) -> bool:
+    """A scatter takes one row at a time, which is slow only if rows are narrow."""
+    if not (may_cut(data) and may_cut(offsets)):
+        return False
+    rows, width = data.shape[-2:]
+    is_narrow = width * data.dtype.itemsize <= _WINDOW_BYTES
+    return is_narrow and rows >= _WINDOW_BYTES and 0 < data.size < 2**30
+
+
+def _row_by_row(monoid: _Monoid, data: Array, offsets: Array) -> Array:
+    scattered = functools.partial(_scattered, monoid)
+    looped = custom_vmap(functools.partial(_looped, monoid))
+
+    @looped.def_vmap
+    def end_to_end(size: int, batched: Sequence[bool], *operands: Array) -> tuple[Array, bool]:
+        """Joins the batch into one array, with a spare segment for what lies between members."""
+        pairs = zip(operands, batched, strict=True)
+        data, offsets = (x if is_batched else lax.broadcast(x, [size]) for x, is_batched in pairs)
+        if not _suits_a_loop(data, offsets):
+            return jax.vmap(scattered)(data, offsets), True
+        bounds = offsets.astype(jnp.int32) + data.shape[1] * lax.iota(jnp.int32, size)[:, None]
+        results = looped(lax.collapse(data, 0, 2), jnp.append(bounds, bounds[-1, -1]))
+        return results.reshape(*offsets.shape, -1)[:, :-1], True
+
+    if not _suits_a_loop(data, offsets):
+        return scattered(data, offsets)
+    return on_cpu(looped, scattered, data, offsets)
+
+
+def _blockwise(largest: bool, data: Array, offsets: Array) -> Array:
+    """Finds extremes in whole blocks of rows, and in each segment's two ragged ends under a mask.
+
+    Row by row, a maximum that keeps NaN costs several times as much as a sum.
     """
+    monoid = _MONOIDS["max" if largest else "min"]
     rows, width = data.shape
     if is_symbolic_dim(rows) or is_symbolic_dim(offsets.size) or rows < _BLOCK * offsets.size:
-        return _scattered(monoid, data, offsets)
+        return _row_by_row(monoid, data, offsets)
 
     count = -(-rows // _BLOCK)
     blocks = jnp.pad(data, ((0, count * _BLOCK - rows), (0, 0))).reshape(count, _BLOCK, width)
@@ -93,7 +158,7 @@ def _blockwise(monoid: _Monoid, data: Array, offsets: Array) -> Array:
         window = blocks.at[index].get(mode="clip", wrap_negative_indices=False)
         row = lax.broadcasted_iota(start.dtype, window.shape, 1) - skipped[:, None, None]
         inside = (row >= 0) & (row < (stop - start)[:, None, None])
-        return monoid.reduce(jnp.where(inside, window, monoid.identity), (1,))
+        return extreme(jnp.where(inside, window, monoid.identity), (1,), largest)
 
     start, stop = offsets[:-1], offsets[1:]
     first = -(-start >> _BLOCK_BITS)
@@ -101,12 +166,16 @@ def _blockwise(monoid: _Monoid, data: Array, offsets: Array) -> Array:
     head, tail = ragged(start, jnp.minimum(first * _BLOCK, stop)), ragged(last * _BLOCK, stop)
     # Every second run is a block that straddles two segments, or is empty.
     runs = jnp.stack([first, last], axis=1).ravel()
-    middle = _blockwise(monoid, monoid.reduce(blocks, (1,)), runs)[::2]
+    middle = _blockwise(largest, extreme(blocks, (1,), largest), runs)[::2]
     return monoid.combine(monoid.combine(head, middle), tail)
 
 
-def _reduce(monoid: _Monoid, data: Array, offsets: Array) -> Array:
-    return _blockwise(monoid, data, offsets) if offsets.size != 1 else data[:0]
+def _reduce(reduce: str, data: Array, offsets: Array) -> Array:
+    if offsets.size == 1:
+        return data[:0]
+    if reduce in ("max", "min"):
+        return _blockwise(reduce == "max", data, offsets)
+    return _row_by_row(_MONOIDS[reduce], data, offsets)
 
 
 def spread(values: Array, offsets: Array, rows: int) -> Array:
@@ -126,7 +195,7 @@ def reduce_segments(reduce: str, data: Array, offsets: Array, initial: Array) ->
     monoid = _MONOIDS[reduce]
 
     def value(data: Array, offsets: Array, initial: Array) -> Array:
-        result = monoid.combine(initial, _reduce(monoid, data, offsets))
+        result = monoid.combine(initial, _reduce(reduce, data, offsets))
         return result / _divisor(offsets, data.dtype) if reduce == "mean" else result
 
     def rule(tangent: Array, result: Array, data: Array, offsets: Array, initial: Array) -> Array:

@@ -18,13 +18,11 @@ from jaxnative._core.types import Dims, Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.order.grouping import compact
 from jaxnative._kernels.reduce.norms import special_norm
-from jaxnative._kernels.reduce.running import running_count
 from jaxnative._kernels.reduce.segments import identity, reduce_segments
 from jaxnative._kernels.sparse.coordinates import (
     cells_of,
     only,
     pick,
-    put,
     summable,
     total,
     values_at,
@@ -42,8 +40,6 @@ from jaxnative.tensors._sparse import (
     real_entries,
     stored,
 )
-
-_SHORTEST_MEAN_ROW_IN_BLOCKS = 16
 
 
 def _split(x: SparseTensor, dims: tuple[int, ...]) -> tuple[list[int], tuple[int, ...]]:
@@ -236,13 +232,7 @@ def _one_row(nnz: Array) -> Array:
 
 def _reduce_rows(reduce: str, values: Array, offsets: Array) -> tuple[Array, Array]:
     """The pointers and the values of a column that has an entry for each row that has any."""
-    count = len(offsets) - 1
-    room = min(len(values), count)
-    if reduce == "sum" and len(values) < _SHORTEST_MEAN_ROW_IN_BLOCKS * count:
-        # Empty rows share their offset with the next, so the distinct offsets number the others.
-        starts = put(jnp.ones_like(offsets, bool), offsets, len(values) + 1)
-        ranks = running_count(starts, len(starts), offsets.dtype) - 1
-        return pick(ranks, offsets), total(values, ranks[:-1], room)
+    room = min(len(values), len(offsets) - 1)
     rows, seen = compact(jnp.diff(offsets) > 0, room)
     initial = jnp.asarray(identity(reduce), values.dtype)
     results = reduce_segments(reduce, values[:, None], offsets, initial)[:, 0]

@@ -157,6 +157,56 @@ def test_every_element_is_summed_once(bounds):
     np.testing.assert_array_equal(ops.segment_reduce(data, "sum", offsets=offsets), wanted)
 
 
+@pytest.mark.parametrize("width", [1, 3, 8, 9])
+def test_rows_of_any_width_and_a_batch_of_them(width):
+    """Up to 8 columns go through a loop, whose window overhangs the last segment."""
+    data = Maker(torch.float32)(2, 45, width, low=0.5, high=1.5)
+    data[0, 0], data[1, 43] = NAN, INF
+    offsets = ints([1, 1, 4, 29, 44], [0, 17, 17, 43, 45])
+    for reduce in ("sum", "prod"):
+        call = Call(data, reduce, offsets=offsets, axis=1)
+        check_call(ops.segment_reduce, torch.segment_reduce, call)
+
+
+@pytest.mark.parametrize("axes", [(0, None), (None, 0)])
+def test_vmap_over_data_or_bounds_alone(axes):
+    data, offsets = (
+        np.arange(80, dtype=np.float32).reshape(2, 40),
+        np.array([[1, 9, 38], [0, 0, 40]]),
+    )
+    operands = (x if axis == 0 else x[0] for x, axis in zip((data, offsets), axes, strict=True))
+    sums = jax.vmap(lambda x, o: ops.segment_reduce(x, "sum", offsets=o), axes)(*operands)
+    np.testing.assert_array_equal(sums, [[36, 667], [356, 1827] if axes[0] == 0 else [0, 780]])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_loop_is_one_kernel_under_vmap_too(dtype):
+    total = jax.jit(jax.vmap(lambda x, n: ops.segment_reduce(x, "sum", lengths=n)))
+    with jax.enable_x64(dtype == "float64"):
+        text = total.lower(np.ones((2, 99), dtype), np.full((2, 3), 33)).compile().as_text()
+    assert " while(" in text
+    assert " while(" not in text.partition("ENTRY")[2]
+
+
+def test_data_that_is_sharded_automatically():
+    mesh = jax.make_mesh((4,), ("rows",), (jax.sharding.AxisType.Auto,))
+    data = jax.device_put(np.arange(64, dtype=np.float32), jax.NamedSharding(mesh, jax.P("rows")))
+    sums = ops.segment_reduce(data, "sum", lengths=np.array([20, 44]))
+    np.testing.assert_array_equal(sums, [190, 1826])
+
+
+@pytest.mark.usefixtures("default_platform_branch")
+def test_other_devices_scatter():
+    call = Call(Maker(torch.float32)(100), "sum", lengths=ints(60, 0, 40))
+    check_call(ops.segment_reduce, torch.segment_reduce, call)
+
+
+@pytest.mark.optimised
+def test_a_long_sum_does_not_drift():
+    total = ops.segment_reduce(jnp.full(4_000_000, 0.1), "sum", lengths=jnp.array([4_000_000]))
+    np.testing.assert_allclose(total, 400_000, 2e-5)
+
+
 @pytest.mark.optimised
 def test_derivatives_do_not_stall_past_the_integers_of_float32():
     def derivatives(x, lengths):
