@@ -23,7 +23,7 @@ def _same_spread(result: np.ndarray[Any, Any], expected: np.ndarray[Any, Any]) -
 
 
 def _dropout(op: str, input: Input, *, by_channel: bool) -> Case:
-    def stock(key: Array, x: Array) -> Array | tuple[Array, Array]:
+    def stock(key: Array, x: Array) -> Any:
         shape = x.shape[:2] + (1,) * (x.ndim - 2) if by_channel else x.shape
         kept = random.bernoulli(key, 1 - P, shape)
         if "alpha" in op:

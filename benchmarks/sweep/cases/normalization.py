@@ -20,7 +20,7 @@ _GROUPS, _ALL = (16, 64, 48 * 48, 8), [True] * 3
 
 
 def _standardized(x: Array, axes: tuple[int, ...]) -> Array:
-    return jax.nn.standardize(x, axes, algorithm="stable")
+    return _with_moments(x, axes)[0]
 
 
 def _batch_norm(x: Array, weight: Array, bias: Array) -> Array:

@@ -19,7 +19,7 @@ _ENDS = Input("8 ends", lambda: torch.tensor([90, 600, 600, 900, 1200, 1300, 200
 _LOW_RANK = normal(2000, 10).then("rank 10 from", lambda x: x @ torch.randn(10, 500))
 
 
-def _fixed() -> torch.Tensor:
+def _fixed() -> Any:
     """The same matrix for each factor."""
     x = torch.randn(_SIZE, _SIZE, generator=torch.Generator().manual_seed(1))
     return x * _SIZE**-0.5 + 3 * torch.eye(_SIZE)

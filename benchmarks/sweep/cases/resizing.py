@@ -24,14 +24,14 @@ def _stock(method: str, *shape: int) -> functools.partial[jax.Array]:
 
 
 def _resized(op: str, method: str, x: Input, size: list[int], *args: Any) -> Case:
-    def stock(x: jax.Array) -> jax.Array:
+    def stock(x: jax.Array) -> Any:
         return jax.image.resize(x, (*x.shape[:2], *size), method, antialias=op.endswith("_aa"))
 
     return case(op, x, size, *args, stock=stock)
 
 
-def _sampled(x: jax.Array, grid: jax.Array, mode: str = "constant") -> jax.Array:
-    def one(x: jax.Array, grid: jax.Array) -> jax.Array:
+def _sampled(x: jax.Array, grid: jax.Array, mode: str = "constant") -> Any:
+    def one(x: jax.Array, grid: jax.Array) -> Any:
         axes = zip(jnp.unstack(grid, axis=-1)[::-1], x.shape[1:], strict=True)
         places = [((place + 1) * size - 1) / 2 for place, size in axes]
         return jax.vmap(lambda plane: map_coordinates(plane, places, 1, mode))(x)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.export import is_symbolic_dim
@@ -82,7 +81,7 @@ def _looped(monoid: _Monoid, data: Array, offsets: Array) -> Array:
     rows, width = data.shape
     height = 1 << (_WINDOW_BYTES // (width * data.dtype.itemsize)).bit_length() - 1
     offsets = offsets.astype(jnp.int32)
-    neutral = np.full((height, width), monoid.identity, data.dtype)
+    neutral = jnp.full((height, width), monoid.identity, data.dtype)
 
     def in_steps(part: Callable[..., Array], step: int, start: Array, stop: Array) -> Array:
         def turn(state: tuple[Array, Array]) -> tuple[Array, Array]:
