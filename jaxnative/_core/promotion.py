@@ -25,6 +25,7 @@ from jaxnative._core.op import op
 from jaxnative._core.parameters import read_parameters
 from jaxnative._core.types import Role, Scalar, Tensor
 from jaxnative._core.value_checks import require
+from jaxnative._xla.arithmetic import as_dtype
 from jaxnative._xla.invariants import invariants
 
 _NUMBER_DTYPES: dict[Kind, Any] = {
@@ -95,8 +96,10 @@ def promote(
     if rule is Promotion.TO_FLOAT and kind_of(dtype) < Kind.FLOAT:
         dtype = DEFAULT_FLOAT
     arrays = map(jnp.asarray, operands.values())
-    rounded = (x if wide_scalars and x.ndim == 0 else x.astype(dtype) for x in arrays)
-    return invariants(shape, *(x.astype(compute_dtype(dtype)) for x in rounded), cheap=True), dtype
+    rounded = (x if wide_scalars and x.ndim == 0 else as_dtype(x, dtype) for x in arrays)
+    return invariants(
+        shape, *(as_dtype(x, compute_dtype(dtype)) for x in rounded), cheap=True
+    ), dtype
 
 
 def scalar_as(name: str, value: Scalar, dtype: DType) -> Array:

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxnative._xla.platforms import on_cpu
 
@@ -13,6 +14,12 @@ def exact_quotient(a: Array, b: Array) -> Array:
     49 / 49 is not 1. A divisor that depends on the dividend is no longer a broadcast.
     """
     return a / jnp.where(jnp.isnan(a), a, b)
+
+
+def as_dtype(x: Array, dtype: DTypeLike) -> Array:
+    """``x.astype(dtype)``. XLA turns a product with cast bools into a choice, which drops NaN."""
+    is_mask = x.dtype == jnp.bool_ and jnp.issubdtype(dtype, jnp.inexact)
+    return (x.astype(jnp.uint8) if is_mask else x).astype(dtype)
 
 
 def reciprocal_root(x: Array) -> Array:

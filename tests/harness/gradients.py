@@ -60,7 +60,7 @@ def add_gradient(program, row, call, dtype):
     verify = functools.partial(
         assert_matches,
         expected=gradients_at(call.tensors),
-        tolerance=row.tolerance.get(dtype),
+        tolerance=row.gradient_tolerance.get(dtype) or row.tolerance.get(dtype),
         exact=functools.cache(lambda: gradients_at(doubled(call.tensors))),
         signed_zeros=False,  # A mask and a product with 0 both serve to stop a gradient.
         note=note,

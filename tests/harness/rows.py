@@ -49,6 +49,7 @@ class Row:
         reference: The oracle, if not ``torch.<name>`` or ``torch._<name>``.
         dtypes: The dtypes of ``samples``.
         tolerance: ``(rtol, atol)`` by dtype, where the default cannot hold. Say why.
+        gradient_tolerance: The same, for a gradient that is worse conditioned than the values.
         differentiable: False if no result has a gradient.
         opinfo: An ``OpInfo`` or an entry's name, if not the default.
         symbolic: Which sizes of the first call may be symbolic, if not all: ``BATCH``; or a
@@ -70,6 +71,7 @@ class Row:
     dtypes: tuple = ALL_DTYPES
     _: dataclasses.KW_ONLY
     tolerance: Mapping = dataclasses.field(default_factory=dict)
+    gradient_tolerance: Mapping = dataclasses.field(default_factory=dict)
     differentiable: bool = True
     opinfo: OpInfo | str = dataclasses.field(default_factory=OpInfo)
     symbolic: object = None

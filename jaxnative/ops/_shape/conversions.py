@@ -18,6 +18,7 @@ from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.reduce.extremes import is_nonzero
+from jaxnative._xla.arithmetic import as_dtype
 from jaxnative._xla.host import to_host
 from jaxnative.ops._shape.repeating import stretched_like
 
@@ -31,7 +32,7 @@ def converted(x: Array, dtype: DType) -> Array:
         x = x.real
     if source in Kind.INEXACT and target == Kind.INTEGER and dtype.itemsize < 4:
         x = x.astype(jnp.int32)  # So that -1.0 wraps to uint8's 255, where XLA would give 0.
-    return x.astype(dtype)
+    return as_dtype(x, dtype)
 
 
 @compiled(name="to")

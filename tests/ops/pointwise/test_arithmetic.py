@@ -69,6 +69,14 @@ TestArithmetic = suite(
 )
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_product_with_a_mask_keeps_nan_and_the_sign_of_zero(dtype):
+    x = torch.tensor([torch.nan, torch.inf, -1.0], dtype=dtype)
+    call = Call(x, torch.zeros(3, dtype=torch.bool))
+    check_call(ops.mul, torch.mul, call)
+    check_call(lambda x, mask: ops.mul(x, ops.type_as(mask, x)), torch.mul, call)
+
+
 @pytest.mark.optimised
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
 def test_truncating_division_in_half_precision(dtype):
