@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
-from collections.abc import Mapping
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxnative._core.errors import entry_point
+from jaxnative.export._accommodations import accommodated
 from jaxnative.export._live import read_exported
 from jaxnative.export._model import Model, make_model
 from jaxnative.export._recurrent import free_lengths
@@ -76,6 +81,9 @@ def example_for(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | 
     if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
         kind = type(module).__name__
         raise TypeError(f"module must be a plain nn.Module or an ExportedProgram, got a {kind}")
+    for name, each in module.named_modules():
+        if isinstance(each, torch.jit.ScriptModule):
+            raise TypeError(f"{name} is TorchScript; put the module that it came from in its place")
     if args is None and kwargs is None:
         raise TypeError("a module needs an example of its inputs, as args or kwargs")
     if not isinstance(kwargs, Mapping | None):
@@ -102,31 +110,74 @@ def trace(
     module: torch.nn.Module, example: Example, dynamic_shapes: Any
 ) -> torch.export.ExportedProgram:
     import torch
+
+    for shapes in _freedoms(example) if dynamic_shapes is None else [dynamic_shapes]:
+        try:
+            # Under no_grad, the export would not record the model's own no_grad regions.
+            with (
+                torch.inference_mode(False),
+                torch.enable_grad(),
+                free_lengths(),
+                accommodated(module) as lost,
+            ):
+                exported = torch.export.export(
+                    module, example.args, example.kwargs, dynamic_shapes=shapes, strict=False
+                )
+        except Exception as error:
+            failure = error
+        else:
+            break
+    else:
+        raise ValueError(f"torch.export failed: {_explained(failure)}") from failure
+    if lost:
+        warnings.warn(
+            f"torch.export drops {', '.join(sorted(lost))}, so gradients follow the forward code "
+            "alone. export.compare shows whether they differ from PyTorch's",
+            stacklevel=4,
+        )
+    return exported
+
+
+def _freedoms(example: Example) -> Iterator[Any]:
+    """Every size free, then only the first of each input, then none.
+
+    Code that hands a size to NumPy, for one, fails on a free one.
+    """
+    import torch
     from torch.utils._pytree import tree_leaves
 
-    if dynamic_shapes is None:
-        dynamic_shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    for count in (None, 1, 0):
+        shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
         for leaf in filter(torch.is_tensor, tree_leaves((example.args, example.kwargs))):
-            axes = [axis for axis, size in enumerate(leaf.shape) if size > 1]
-            dynamic_shapes[leaf] = dict.fromkeys(axes, torch.export.Dim.AUTO)
-    try:
-        # Under no_grad, the export would not record the model's own no_grad regions.
-        with torch.inference_mode(False), torch.enable_grad(), free_lengths():
-            return torch.export.export(
-                module, example.args, example.kwargs, dynamic_shapes=dynamic_shapes, strict=False
-            )
-    except Exception as error:
-        raise ValueError(f"torch.export failed: {_explained(error)}") from error
+            axes = [axis for axis, size in enumerate(leaf.shape[:count]) if size > 1]
+            shapes[leaf] = dict.fromkeys(axes, torch.export.Dim.AUTO)
+        yield shapes
+
+
+_REMEDIES = {
+    "Cache": "the model uses a cache; pass kwargs={'use_cache': False}",
+    "DataDependent": (
+        "the model's Python code branches on, or takes a size from, a tensor's values; "
+        "write that with torch.where or torch.cond"
+    ),
+    "in output, which is not a known type": (
+        "return tensors in tuples, lists or dicts, or use torch.export.register_dataclass"
+    ),
+    "found a fake tensor": "the model does what no graph records, such as torch.autograd.grad",
+}
 
 
 def _explained(error: Exception) -> str:
     cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-    if "Cache" in cause:
-        return f"the model uses a cache; pass kwargs={{'use_cache': False}}. {cause}"
-    if "DataDependent" in cause:
-        return (
-            "the model's Python code branches on, or takes a size from, a tensor's values; "
-            "write that with torch.where or torch.cond, or try fixing the sizes with "
-            f"dynamic_shapes={{}}. {cause}"
-        )
-    return cause
+    remedy = next((f"{text}. " for sign, text in _REMEDIES.items() if sign in cause), "")
+    return remedy + cause + _place(error)
+
+
+def _place(error: Exception) -> str:
+    """The last line that ran of the model's own code."""
+    import torch
+
+    stack = [call for call in traceback.extract_tb(error.__traceback__) if call.line]
+    others = (Path(torch.__file__).parent, Path(__file__).parent, Path(contextlib.__file__))
+    own = [call for call in stack if not any(map(Path(call.filename).is_relative_to, others))]
+    return f"\nAt {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else ""

@@ -276,9 +276,8 @@ def assert_matches(model, module, inputs, *, gradients=True):
     assert_buffers_match(buffers, module)
     if gradients:
         parameters = module_tensors(module)[0]
-        theirs = torch.autograd.grad(
-            [wanted[i] for i in mixes], parameters, list(mixes.values()), materialize_grads=True
-        )
+        torch.autograd.backward([wanted[i] for i in mixes], list(mixes.values()))
+        theirs = {name: 0 * x.data if x.grad is None else x.grad for name, x in parameters.items()}
         # A gradient that is 0 but for rounding, as of a bias before a norm, has no scale.
         least = 1e-2 * max(float(each.abs().max()) for each in theirs.values())
         for name in parameters:
