@@ -124,13 +124,13 @@ def _options_at(
 ) -> dict[str, Array]:
     count, group = count.astype(jnp.int32), Group(as_float(lr), number, total)
     epoch = curve._epoch(count)
-    options = {"lr": curve._rate(epoch, group), "momentum": curve._momentum(epoch, group)}
+    lr, momentum = curve._rate(epoch, group), curve._momentum(epoch, group)
     if curve._counts < math.inf:
         is_over = reached(count, curve._counts)
         message = f"the schedule ends at a count of {curve._counts - 1}, got {{count}}"
         require(~is_over, message, count=count)
-        options["lr"] = jnp.where(is_over, jnp.nan, options["lr"])
-    return {name: as_float(value) for name, value in options.items() if value is not None}
+        lr = jnp.where(is_over, jnp.nan, lr)
+    return {"lr": as_float(lr)} | ({} if momentum is None else {"momentum": as_float(momentum)})
 
 
 def replay(

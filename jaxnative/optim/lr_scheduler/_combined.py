@@ -130,7 +130,9 @@ class SequentialLR(_Combined):
             if (momentum := turn.part._momentum(turn.part._epoch(turn.count), turn.group))
             is not None
         ]
-        result = cycled[-1][1] if cycled else None
+        if not cycled:
+            return None
+        result = cycled[-1][1]
         for has_begun, momentum in cycled:
             result = jnp.where(has_begun, momentum, result)
         return result

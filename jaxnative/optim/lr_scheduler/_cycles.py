@@ -166,7 +166,7 @@ class OneCycleLR(Curve):
     def _epochs(self) -> float:
         return self._steps + 1  # A loop steps its scheduler once more after the last update.
 
-    def _through(self, epoch: Array, first: float, peak: float, last: float) -> Array:
+    def _through(self, epoch: Array, first: Scalar, peak: Scalar, last: Scalar) -> Array:
         top = self.pct_start * self._steps - 1
         knots = [(0.0, first), (top, peak), *[(2 * top, first)] * self.three_phase]
         value = as_float(last)
