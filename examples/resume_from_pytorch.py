@@ -1,9 +1,8 @@
-"""Trains in PyTorch, saves, and continues in both PyTorch and JAX. Needs torch."""
+"""Trains in PyTorch, and then continues in both PyTorch and JAX. Needs torch."""
 
 import argparse
 import functools
 import math
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,15 @@ import torch
 from jax import Array
 from matplotlib.figure import Figure
 
-from jaxnative import interop, optim
+from jaxnative import export, interop, optim
 
 MOVE_AT, STEPS = 50, 150
 MAX_NORM = 1.0
 
 
-def decay(step: Any) -> Any:
-    """The factor on the learning rate, for a Python int or a JAX array."""
-    return 1 / (1 + step / 100)
+def decay(step: int) -> float:
+    """The factor on the learning rate."""
+    return min(step / 10, 1 / (1 + step / 100))
 
 
 def batch(step: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -36,10 +35,9 @@ class TorchRun:
         self.model = torch.nn.Sequential(
             torch.nn.Linear(4, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1)
         )
-        named = list(self.model.named_parameters())
         groups: list[dict[str, Any]] = [
-            {"params": [(name, p) for name, p in named if p.ndim == 2]},
-            {"params": [(name, p) for name, p in named if p.ndim == 1], "weight_decay": 0.0},
+            {"params": [p for p in self.model.parameters() if p.ndim == 2]},
+            {"params": [p for p in self.model.parameters() if p.ndim == 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, lr=1e-2, weight_decay=0.1, amsgrad=True)
         self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, decay)
@@ -56,29 +54,21 @@ class TorchRun:
         self.scheduler.step()
         return loss.item()
 
-    def save(self, path: Path) -> None:
-        parts = ("model", "optimizer", "scheduler", "scaler")
-        torch.save({part: getattr(self, part).state_dict() for part in parts}, path)
 
-
-def jax_loss(params: dict[str, Array], inputs: Array, targets: Array) -> Array:
-    hidden = jnp.tanh(inputs @ params["0.weight"].T + params["0.bias"])
-    return jnp.mean((hidden @ params["2.weight"].T + params["2.bias"] - targets) ** 2)
-
-
-def continue_in_jax(path: Path) -> list[float]:
-    checkpoint = torch.load(path)
-    params = interop.from_torch(checkpoint["model"])
-    opt, state = interop.optimizer_from_torch(
-        checkpoint["optimizer"], params, schedule=decay, count=checkpoint["scheduler"]["last_epoch"]
+def continue_in_jax(source: TorchRun) -> list[float]:
+    model = export.from_torch(source.model, batch(0)[:1])
+    params, buffers, opt, state, scaler = interop.run_from_torch(
+        source.model, source.optimizer, source.scheduler, source.scaler, steps=STEPS
     )
-    scaler = interop.scaler_from_torch(checkpoint["scaler"])
+
+    def loss_of(params: dict[str, Array], inputs: Array, targets: Array) -> Array:
+        return jnp.mean((model.apply(params, buffers, inputs)[0] - targets) ** 2)
 
     @functools.partial(jax.jit, donate_argnums=(0, 1))
     def step(params: Any, state: optim.AdamState, scaler: optim.GradScaler, batch: Any) -> Any:
-        grads = jax.grad(lambda p: scaler.scale(jax_loss(p, *batch)))(params)
+        grads = jax.grad(lambda p: scaler.scale(loss_of(p, *batch)))(params)
         stepped = scaler.step(opt, params, grads, state, max_grad_norm=MAX_NORM)
-        return *stepped[:3], jax_loss(params, *batch)
+        return *stepped[:3], loss_of(params, *batch)
 
     losses = []
     for index in range(MOVE_AT, STEPS):
@@ -91,16 +81,14 @@ def compare(plot: Path) -> float:
     """Plots both runs, and returns the largest difference between their losses."""
     run = TorchRun()
     torch_losses = [run.step(*batch(index)) for index in range(MOVE_AT)]
-    with tempfile.TemporaryDirectory() as folder:
-        run.save(Path(folder, "checkpoint.pt"))
-        jax_losses = continue_in_jax(Path(folder, "checkpoint.pt"))
+    jax_losses = continue_in_jax(run)
     torch_losses += [run.step(*batch(index)) for index in range(MOVE_AT, STEPS)]
     difference = np.subtract(jax_losses, torch_losses[MOVE_AT:])
 
     figure = Figure(figsize=(7, 5), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     top.semilogy(torch_losses, label="PyTorch")
-    top.semilogy(range(MOVE_AT, STEPS), jax_losses, "--", label="jaxnative, from its checkpoint")
+    top.semilogy(range(MOVE_AT, STEPS), jax_losses, "--", label=f"jaxnative, from step {MOVE_AT}")
     top.set(ylabel="loss")
     top.legend()
     bottom.plot(range(MOVE_AT, STEPS), difference)

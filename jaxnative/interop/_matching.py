@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from jax import Array
 
+from jaxnative._core.types import Tree
+
 Rename: TypeAlias = Mapping[str, str] | Callable[[str], str]
 Transpose: TypeAlias = (
     Collection[str] | Mapping[str, Sequence[int]] | Callable[[str, Array], bool | Sequence[int]]
@@ -37,6 +39,8 @@ class TorchGroup:
     links: tuple[Link, ...] = dataclasses.field(repr=False)
     record: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
     names: frozenset[str]
+    outline: Tree = dataclasses.field(default=None, repr=False, compare=False)
+    """The tree of the parameters' shapes, which not every optimizer's state shows."""
 
     def __call__(self, name: str, leaf: Array) -> bool:
         return name in self.names

@@ -1,21 +1,48 @@
-"""Splits a module's tensors into those that are trained and the rest."""
+"""Reads and overwrites a module's tensors, split into those that are trained and the rest."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from jax import Array
+
+from jaxnative.interop._tensors import to_torch
 
 if TYPE_CHECKING:
     import torch
 
+Tensors: TypeAlias = "dict[str, torch.Tensor]"
 
-def module_tensors(
-    module: torch.nn.Module,
-) -> tuple[dict[str, torch.Tensor], dict[str, torch.Tensor]]:
+
+def module_tensors(module: torch.nn.Module) -> tuple[Tensors, Tensors]:
     """The parameters that require a gradient, and then the frozen ones with the buffers.
 
     Each tensor comes once, under the first of its names.
     """
-    named: dict[str, torch.Tensor] = dict(module.named_parameters())
+    named: Tensors = dict(module.named_parameters())
     params = {name: tensor for name, tensor in named.items() if tensor.requires_grad}
     frozen = {name: tensor for name, tensor in named.items() if not tensor.requires_grad}
     return params, frozen | dict(module.named_buffers())
+
+
+def check_fit(name: str, arrays: Any, tensors: Tensors) -> None:
+    """Refuses what ``overwrite`` would fail on, or would broadcast."""
+    if not isinstance(arrays, Mapping):
+        raise TypeError(f"{name} must be a dict of arrays, got a {type(arrays).__name__}")
+    if unmatched := arrays.keys() ^ tensors.keys():
+        raise ValueError(f"only one of {name} and the module has {min(unmatched)!r}")
+    for key, array in arrays.items():
+        if not isinstance(array, Array | np.ndarray):
+            raise TypeError(f"{name}[{key!r}] must be an array, got a {type(array).__name__}")
+        if isinstance(array, Array) and array.is_deleted():
+            raise ValueError(f"{name}[{key!r}] was donated; put the new arrays in with _replace")
+        if array.shape != (shape := tuple(tensors[key].shape)):
+            raise ValueError(f"{name}[{key!r}] must have shape {shape}, got {array.shape}")
+
+
+def overwrite(tensors: Tensors, arrays: Mapping[str, Array]) -> None:
+    """Each tensor keeps its identity, dtype and device, and so its ties and its optimizer."""
+    for name, tensor in tensors.items():
+        tensor.detach().copy_(to_torch(arrays[name]))

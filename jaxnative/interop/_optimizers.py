@@ -1,34 +1,40 @@
-"""Converts the state of ``torch.optim.Adam`` and ``AdamW``."""
+"""Converts the ``state_dict`` of one of ``torch.optim``'s optimizers."""
 
-import copy
+import dataclasses
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxnative._core.dtypes import kind_of
 from jaxnative._core.errors import entry_point
 from jaxnative._core.types import Tree
-from jaxnative._xla.host import to_host
+from jaxnative.interop._entries import (
+    build_state,
+    check_transposes,
+    moment_dtype_for,
+    read_entry,
+    write_entries,
+)
 from jaxnative.interop._matching import Link, Rename, TorchGroup, Transpose, link_groups
+from jaxnative.interop._records import (
+    Record,
+    Rule,
+    build_optimizer,
+    foreign_options,
+    read_options,
+    records_of,
+    rule_of,
+    write_record,
+)
 from jaxnative.interop._schedules import Schedule, discrepancy, read_rate
-from jaxnative.interop._tensors import from_torch, to_torch
-from jaxnative.ops._fused.adam_update import real_number
-from jaxnative.optim._adam import Adam, AdamW
-from jaxnative.optim._base import resolve_groups, zero_state
-from jaxnative.optim._groups import ParamGroup
-from jaxnative.optim._state import AdamState, Parameters
-
-Record = Mapping[str, Any]
-
-_MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
-# Of PyTorch's optimizers, only Adam and AdamW have all of these.
-_ADAM_KEYS = ("lr", "betas", "eps", "weight_decay", "amsgrad", "params")
-_KERNEL_CHOICES = {"foreach": None, "capturable": False, "differentiable": False, "fused": None}
+from jaxnative.optim._adafactor import Adafactor
+from jaxnative.optim._base import Optimizer, options_at, resolve_groups
+from jaxnative.optim._scheduler import LRScheduler
+from jaxnative.optim._slots import Options, S
+from jaxnative.optim._state import Parameters
+from jaxnative.optim.lr_scheduler._options import whole
 
 
 @entry_point
@@ -41,9 +47,10 @@ def optimizer_from_torch(
     transpose: Transpose | None = None,
     decoupled_weight_decay: bool | None = None,
     schedule: Schedule | None = None,
+    scheduler: LRScheduler | None = None,
     count: int | None = None,
-) -> tuple[Adam, AdamState]:
-    """The optimizer and state that continue a PyTorch Adam or AdamW run on ``params``.
+) -> tuple[Optimizer[Any], Any]:
+    """The optimizer and state that continue a saved PyTorch optimizer's run on ``params``.
 
     Parameters are matched by dotted name, less what PyTorch's wrappers add, such as ``module.``.
     Warns if the learning rate will not go on as the checkpoint's was going.
@@ -56,8 +63,9 @@ def optimizer_from_torch(
             either a bool or the axes.
         decoupled_weight_decay: True for AdamW and False for Adam, if the checkpoint does not say.
         schedule: As for ``LambdaLR``, the factor on each group's initial rate at a given count.
-            Without it, each group keeps the rate that it has now.
-        count: How many steps the schedule has taken: the scheduler's ``last_epoch``.
+        scheduler: In place of that, one of ``optim.lr_scheduler``'s, as at the start of the run.
+            With neither, each group keeps the rate that it has now.
+        count: How many steps the schedule has taken: PyTorch's ``last_epoch``, times ``every``.
 
     >>> import torch
     >>> model = torch.nn.Linear(4, 2)
@@ -66,34 +74,63 @@ def optimizer_from_torch(
     >>> opt.lr, state.exp_avg["weight"].shape
     (0.5, (2, 4))
     """
-    records = _adam_records(state_dict)
-    if schedule is not None and count is None:
-        raise ValueError("schedule needs count, the scheduler's last_epoch, but count is None")
+    records = records_of(state_dict)
+    rule = rule_of(records)
+    if schedule is not None and scheduler is not None:
+        raise ValueError("pass schedule or scheduler, got both")
+    if count is None and (schedule is not None or scheduler is not None):
+        given = "scheduler" if schedule is None else "schedule"
+        raise ValueError(f"{given} needs count, the scheduler's last_epoch, but count is None")
     model = Parameters(params)
     groups = link_groups(records, _by_name(model), names, rename, transpose)
-    links = {link.name: link for group in groups for link in group.links}
-    entries = [
-        _read_entry(state_dict["state"], links[name], leaf)
-        for name, leaf in _by_name(model).items()
+    options = [
+        read_options(rule, record, decoupled_weight_decay)
+        | {"lr": read_rate(record, schedule, scheduler)}
+        for record in records
     ]
+    opt, state = read_optimizer(rule, state_dict["state"], model, groups, options, scheduler, count)
+    if foreign := foreign_options(rule, records):
+        warnings.warn(
+            f"optimizer_from_torch: the checkpoint is read as {type(opt).__name__}'s, which "
+            f"ignores its {foreign}",
+            stacklevel=3,
+        )
+    if message := discrepancy(records, opt, state):
+        warnings.warn(f"optimizer_from_torch: {message}", stacklevel=3)
+    return opt, state
 
-    # Casting float32 moments down to half-precision parameters would lose them to underflow.
-    wider = any(
-        "exp_avg" in entry and leaf.itemsize < min(entry["exp_avg"].itemsize, 4)
-        for entry, leaf in zip(entries, model.leaves, strict=True)
-    )
-    settings = [_read_settings(record, decoupled_weight_decay, schedule) for record in records]
-    optimizer = _build_optimizer(groups, settings, jnp.float32 if wider else None)
 
-    blank = zero_state(optimizer, model)
-    steps = [entry.get("step", 0) for entry in entries]
-    moments = (_fill(model, key, getattr(blank, key), entries) for key in _MOMENTS)
-    count = max(steps) if count is None else count
-    for index, record in enumerate(records):
-        if record["params"] and (message := discrepancy(record, schedule, count)):
-            warnings.warn(f"optimizer_from_torch: in group {index}, {message}", stacklevel=3)
-            break
-    return optimizer, AdamState(jnp.int32(count), jnp.array(steps, jnp.int32), *moments)
+def read_optimizer(
+    rule: Rule,
+    stored: Mapping[Any, Record],
+    model: Parameters,
+    groups: Sequence[TorchGroup],
+    options: Sequence[Options],
+    scheduler: LRScheduler | None,
+    count: int | None,
+) -> tuple[Optimizer[Any], Any]:
+    """The optimizer and its state, once the parameters are matched."""
+    links = _links(groups, model)
+    entries = [read_entry(rule, stored, *pair) for pair in zip(links, model.leaves, strict=True)]
+    dtype, outline = moment_dtype_for(model, entries), model.build(model.map(_outline))
+    groups = [dataclasses.replace(group, outline=outline) for group in groups]
+    optimizer = build_optimizer(rule, groups, options, scheduler=scheduler, moment_dtype=dtype)
+    check_transposes(optimizer, model, links)
+    if count is None:
+        count = max(entry.get("step", 0) for entry in entries)
+    return optimizer, build_state(optimizer, model, entries, whole(0)("count", count))
+
+
+def _outline(leaf: Array) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype)
+
+
+def _links(groups: Sequence[TorchGroup], model: Parameters) -> list[Link]:
+    """Each leaf's link."""
+    links, names = {link.name: link for group in groups for link in group.links}, model.names()
+    if unlinked := links.keys() ^ set(names):
+        raise ValueError(f"only one of state and the optimizer's checkpoint has {min(unlinked)!r}")
+    return [links[name] for name in names]
 
 
 def _by_name(model: Parameters) -> dict[str, Array]:
@@ -105,114 +142,26 @@ def _by_name(model: Parameters) -> dict[str, Array]:
     return leaves
 
 
-def _adam_records(state_dict: Record) -> Sequence[Record]:
-    if not isinstance(state_dict, Mapping):
-        raise TypeError(f"expected an optimizer's state_dict(), got a {type(state_dict).__name__}")
-    if not {"state", "param_groups"} <= state_dict.keys():
-        raise ValueError(f"expected an optimizer's state_dict(), got the keys {list(state_dict)}")
-    records: Sequence[Record] = state_dict["param_groups"]
-    for index, record in enumerate(records):
-        if missing := [key for key in _ADAM_KEYS if key not in record]:
-            raise ValueError(
-                f"the checkpoint is not from Adam or AdamW: group {index} has {list(record)} "
-                f"and lacks {missing}"
-            )
-    return records
-
-
-def _read_entry(state: Mapping[Any, Record], link: Link, leaf: Array) -> dict[str, Any]:
-    """A parameter's step count and moments. Empty if it has never had a gradient."""
-    # torch.distributed.checkpoint's files turn the keys of a plain state_dict into strings.
-    entry = state.get(link.number, state.get(str(link.number)))
-    if not entry:
-        return {}
-    if not {"step", *_MOMENTS[:2]} <= entry.keys() <= {"step", *_MOMENTS}:
-        raise ValueError(f"the state of {link.torch_name!r} is not Adam's: it has {list(entry)}")
-    moments = from_torch({key: entry[key] for key in _MOMENTS if key in entry})
-    shape = tuple(leaf.shape[axis] for axis in np.argsort(link.axes))
-    for key, moment in moments.items():
-        if moment.shape != shape or kind_of(moment.dtype) != kind_of(leaf.dtype):
-            is_transposed = moment.shape != shape and sorted(moment.shape) == sorted(shape)
-            raise ValueError(
-                f"{key} of {link.torch_name!r} is {moment.dtype}{list(moment.shape)}, but "
-                f"{link.name!r} is {leaf.dtype}{list(leaf.shape)}"
-                f"{'; check transpose=' if is_transposed else ''}"
-            )
-    return {"step": int(entry["step"])} | {
-        k: jnp.transpose(v, link.axes) for k, v in moments.items()
-    }
-
-
-def _read_settings(
-    record: Record, decoupled: bool | None, schedule: Schedule | None
-) -> dict[str, Any]:
-    weight_decay = float(record["weight_decay"])
-    recorded = record.get("decoupled_weight_decay", decoupled)
-    if recorded is None and weight_decay:
-        raise ValueError(
-            f"the checkpoint does not say how its weight_decay of {weight_decay} applies; pass "
-            "decoupled_weight_decay=True if it is from AdamW, and False if it is from Adam"
-        )
-    if decoupled not in (None, recorded):
-        raise ValueError(f"decoupled_weight_decay is {decoupled}, but {recorded} in the checkpoint")
-    return {
-        "lr": read_rate(record, schedule),
-        "betas": tuple(map(float, record["betas"])),
-        "eps": float(record["eps"]),
-        "weight_decay": weight_decay,
-        "amsgrad": bool(record["amsgrad"]),
-        "maximize": bool(record.get("maximize", False)),
-        "decoupled_weight_decay": bool(recorded),
-    }
-
-
-def _build_optimizer(
-    groups: list[TorchGroup], settings: list[dict[str, Any]], moment_dtype: Any
-) -> Adam:
-    """The first group's hyperparameters are the optimizer's, and the others override them."""
-    defaults = dict(settings[0])
-    overriding = [
-        ParamGroup(group, **{key: value for key, value in own.items() if value != defaults[key]})
-        for group, own in zip(groups, settings, strict=True)
-    ]
-    kind = AdamW if defaults.pop("decoupled_weight_decay") else Adam
-    return kind(**defaults, groups=overriding, moment_dtype=moment_dtype)
-
-
-def _fill(model: Parameters, key: str, zeros: Tree, entries: list[dict[str, Any]]) -> Tree:
-    """The checkpoint's moments, with the dtype and the placement of ``zeros``."""
-
-    def fill(_: Array, zero: Array | None, entry: dict[str, Any]) -> Array | None:
-        if zero is None or not entry:
-            return zero
-        if key not in entry:
-            raise ValueError(f"amsgrad is on, but the checkpoint has no {key}")
-        place = zero.sharding if zero.committed else None
-        moment: Array = jax.device_put(entry[key].astype(zero.dtype), place)
-        return moment
-
-    if zeros is None:
-        return None
-    return model.build(model.map(fill, model.match(key, zeros, allow_none=True), entries))
-
-
 @entry_point
 def optimizer_to_torch(
-    optimizer: Adam,
-    state: AdamState,
+    optimizer: Optimizer[S],
+    state: S,
     *,
+    params: Tree = None,
     like: Record | None = None,
     names: Iterable[str] | None = None,
     rename: Rename | None = None,
     transpose: Transpose | None = None,
 ) -> dict[str, Any]:
-    """A ``state_dict`` for the ``load_state_dict`` of a PyTorch Adam or AdamW.
+    """A ``state_dict`` for the ``load_state_dict`` of the optimizer's namesake in PyTorch.
 
     PyTorch loads by position, so the order matters. An optimizer from ``optimizer_from_torch``
     remembers its checkpoint's. For any other, pass ``like``; or else build PyTorch's optimizer in
     the order of the result's ``param_names``.
 
     Args:
+        params: Needed only if the run began in JAX and its state does not mirror them, as with
+            Adafactor, or SGD without momentum.
         like: The ``state_dict()`` of the optimizer that will load the result.
         names, rename, transpose: How ``like`` is matched, as in ``optimizer_from_torch``.
 
@@ -221,44 +170,63 @@ def optimizer_to_torch(
     >>> saved["param_groups"][0]["param_names"]
     ['b', 'w']
     """
-    import torch
-
-    model = Parameters(state.exp_avg, "state.exp_avg")
-    leaves = _by_name(model)
-    membership, settings = resolve_groups(optimizer, model)
+    check_state(optimizer, state)
     groups = [group.select for group in optimizer.groups if isinstance(group.select, TorchGroup)]
+    model = _mirrored(optimizer, state, groups) if params is None else Parameters(params)
+    leaves = _by_name(model)
     if like is not None:
-        groups = link_groups(_adam_records(like), leaves, names, rename, transpose)
+        records = records_of(like)
+        check_rule(optimizer, rule_of(records))
+        groups = link_groups(records, leaves, names, rename, transpose)
     elif names is not None or rename is not None:
         raise ValueError("names and rename say how to match like, but like is None")
     elif not groups or transpose is not None:
-        groups = link_groups(_own_records(list(leaves), membership), leaves, None, None, transpose)
-    if unlinked := leaves.keys() ^ {name for group in groups for name in group.names}:
-        raise ValueError(f"only one of state and the optimizer's checkpoint has {min(unlinked)!r}")
+        records = _own_records(list(leaves), resolve_groups(optimizer, model).membership)
+        groups = link_groups(records, leaves, None, None, transpose)
+    return write_optimizer(optimizer, state, model, groups)
 
-    position = {name: index for index, name in enumerate(leaves)}
-    moments = {key: model.match(key, getattr(state, key), allow_none=True) for key in _MOMENTS}
-    steps = to_host(state.steps)
-    entries: dict[int | str, dict[str, Any]] = {}
-    for link in (link for group in groups for link in group.links):
-        index = position[link.name]
-        if steps[index]:
-            own = {
-                key: arrays[index] for key, arrays in moments.items() if arrays[index] is not None
-            }
-            restored = {
-                key: np.transpose(to_host(x), np.argsort(link.axes)) for key, x in own.items()
-            }
-            entries[link.number] = {"step": torch.tensor(float(steps[index])), **to_torch(restored)}
 
-    written = [_write_settings(own, state.count) for own in settings]
-    records = [
-        _write_record(
-            group, {name: written[membership[position[name]]] for name in sorted(group.names)}
+def check_state(optimizer: Optimizer[Any], state: Any) -> None:
+    if not isinstance(optimizer, Optimizer):
+        kind = type(optimizer)
+        raise TypeError(f"expected jaxnative's optimizer, got a {kind.__module__}.{kind.__name__}")
+    optimizer._slots.check_type(state)
+
+
+def check_rule(optimizer: Optimizer[Any], rule: Rule) -> None:
+    if optimizer._slots is not rule._slots:
+        raise ValueError(
+            f"the optimizer is {type(optimizer).__name__}, but PyTorch's is {rule.__name__}"
         )
+
+
+def write_optimizer(
+    optimizer: Optimizer[Any], state: Any, model: Parameters, groups: Sequence[TorchGroup]
+) -> dict[str, Any]:
+    """The ``state_dict``, once the parameters are matched."""
+    rule, links = type(optimizer), _links(groups, model)
+    check_transposes(optimizer, model, links)
+    membership, options = resolve_groups(optimizer, model)
+    options = options_at(optimizer, options, state.count)
+    own = {name: options[group] for name, group in zip(model.names(), membership, strict=True)}
+    records = [
+        write_record(rule, group, {name: own[name] for name in sorted(group.names)})
         for group in groups
     ]
-    return {"state": entries, "param_groups": records}
+    return {"state": write_entries(rule, model, state, links), "param_groups": records}
+
+
+def _mirrored(optimizer: Optimizer[Any], state: Any, groups: Sequence[TorchGroup]) -> Parameters:
+    """A tree with the names and shapes of the parameters."""
+    slot = optimizer._slots.trees[0]
+    model = Parameters(getattr(state, slot), f"state.{slot}")
+    if len(model.leaves) == len(state.steps) and not isinstance(optimizer, Adafactor):
+        return model
+    if not groups:
+        raise ValueError(
+            f"this {type(state).__name__} does not mirror the parameters; pass params="
+        )
+    return Parameters(groups[0].outline)
 
 
 def _own_records(names: list[str], membership: tuple[int, ...]) -> list[Record]:
@@ -270,24 +238,3 @@ def _own_records(names: list[str], membership: tuple[int, ...]) -> list[Record]:
         records.append({"params": list(range(start, start + len(members))), "param_names": members})
         start += len(members)
     return records
-
-
-def _write_settings(settings: dict[str, Any], count: Array) -> dict[str, Any]:
-    lr = settings["lr"]
-    return {
-        "lr": real_number("lr", lr(count) if callable(lr) else lr),
-        "betas": tuple(map(float, settings["betas"])),
-        **{key: float(settings[key]) for key in ("eps", "weight_decay")},
-        **{key: settings[key] for key in ("amsgrad", "maximize", "decoupled_weight_decay")},
-    }
-
-
-def _write_record(group: TorchGroup, settings: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """The group's record with its members' settings, on which they must agree."""
-    first, shared = next(iter(settings.items()), ("", {}))
-    for name, own in settings.items():
-        if differing := [key for key in own if own[key] != shared[key]]:
-            raise ValueError(
-                f"{first!r} and {name!r} share a PyTorch group, but differ in {differing}"
-            )
-    return {**_KERNEL_CHOICES, **copy.deepcopy(group.record), **shared}

@@ -2,15 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
-from jaxnative.ops._fused.adam_update import real_number
+from jaxnative.optim._base import Optimizer
 from jaxnative.optim._groups import LearningRate
+from jaxnative.optim._scheduler import LRScheduler
 
 Schedule: TypeAlias = Callable[[Array], Scalar]
 """From the count of earlier steps to the factor on a group's initial rate."""
@@ -30,33 +30,54 @@ def _rates(record: Mapping[str, Any]) -> tuple[float, float]:
     return float(record["lr"]), float(record.get("initial_lr", record["lr"]))
 
 
-def read_rate(record: Mapping[str, Any], schedule: Schedule | None) -> LearningRate:
+def read_rate(
+    record: Mapping[str, Any], schedule: Schedule | None, scheduler: LRScheduler | None
+) -> LearningRate:
     present, initial = _rates(record)
-    return present if schedule is None else ScaledSchedule(initial, schedule)
+    if schedule is not None:
+        return ScaledSchedule(initial, schedule)
+    return present if scheduler is None else initial
 
 
-def discrepancy(record: Mapping[str, Any], schedule: Schedule | None, count: int) -> str | None:
-    """How the rate would depart from the course that the checkpoint was on, if it would."""
+def is_rate_of(record: Mapping[str, Any], rate: Scalar, within: float = 1e-3) -> bool:
+    """Whether ``rate`` is the group's present one."""
     present, initial = _rates(record)
+    # A schedule works in float32, whose error near a factor of 0 is an absolute one.
+    return math.isclose(rate, present, rel_tol=within, abs_tol=1e-6 * initial)
 
-    def is_present(rate: float) -> bool:
-        # A schedule works in float32, whose error near a factor of 0 is an absolute one.
-        return math.isclose(rate, present, rel_tol=1e-3, abs_tol=1e-6 * initial)
 
-    if schedule is None:
-        if is_present(initial):
+def is_initial(record: Mapping[str, Any]) -> bool:
+    """Whether no scheduler has moved the group's rate."""
+    return is_rate_of(record, _rates(record)[1])
+
+
+def discrepancy(
+    records: Sequence[Mapping[str, Any]], optimizer: Optimizer[Any], state: Any
+) -> str | None:
+    """How a rate would depart from the course that the checkpoint was on, if one would."""
+    for index, (record, rate) in enumerate(zip(records, optimizer.get_last_lr(state), strict=True)):
+        if record["params"] and (message := _departure(record, rate, optimizer, int(state.count))):
+            return f"in group {index}, {message}"
+    return None
+
+
+def _departure(
+    record: Mapping[str, Any], rate: Scalar, optimizer: Optimizer[Any], count: int
+) -> str | None:
+    present, initial = _rates(record)
+    if optimizer.scheduler is None and not callable(vars(optimizer)["lr"]):
+        if is_initial(record):
             return None
         return (
             f"a scheduler has moved lr from {initial:.4g} to {present:.4g}, where it will now "
-            "stay; pass schedule= and count= to continue it"
+            "stay; pass schedule= or scheduler=, and count=, to continue it"
         )
-    factor = float(real_number("the result of schedule", schedule(jnp.int32(count))))
-    if is_present(initial * factor):
+    if is_rate_of(record, rate):
         return None
+    change = f"lr is {present:.4g} in the checkpoint, but will be {rate:.4g}"
+    if optimizer.scheduler is not None:
+        return f"{change} at a count of {count}; check scheduler and count"
     cause = "check schedule and count"
-    if is_present(factor):
+    if initial and is_rate_of(record, rate / initial):
         cause = "schedule must return a factor on the initial rate, and not the rate"
-    return (
-        f"lr is {present:.4g} in the checkpoint, but will be {initial * factor:.4g}, which is "
-        f"the initial {initial:.4g} times schedule({count}); {cause}"
-    )
+    return f"{change}, which is the initial {initial:.4g} times schedule({count}); {cause}"

@@ -323,8 +323,9 @@ def scheduled(steps):
         ({}, "moved lr from 0.003 to 0.001515, where it will now stay; pass schedule="),
         ({"schedule": lambda n: 3e-3 * warm_up_then_decay(n), "count": 5}, "and not the rate"),
         ({"schedule": warm_up_then_decay, "count": 0}, "is 0.001515 .* will be 3e-05.* and count"),
+        ({"scheduler": optim.lr_scheduler.StepLR(9), "count": 5}, "be 0.003 .* check scheduler"),
     ],
-    ids=["left out", "a rate", "another count"],
+    ids=["left out", "a rate", "another count", "another scheduler"],
 )
 def test_a_schedule_that_would_not_go_on_is_warned_of(options, message):
     params, optimizer, _ = scheduled(5)
@@ -383,13 +384,6 @@ def test_a_run_that_began_in_jax_loads_in_the_order_of_pytorchs_optimizer():
     )
 
 
-@pytest.mark.parametrize("kind", ["SGD", "RMSprop", "Adamax", "NAdam", "RAdam", "Adagrad"])
-def test_another_optimizers_state_is_refused(kind):
-    tensors, optimizer = trained(getattr(torch.optim, kind))
-    saved, params = optimizer.state_dict(), interop.from_torch(tensors)
-    assert_refused(interop.optimizer_from_torch, saved, params, match="not from Adam.*'amsgrad'")
-
-
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
@@ -407,6 +401,9 @@ def test_another_optimizers_state_is_refused(kind):
         ({}, {"rename": {"in.weight": "out.weight"}}, "both matched to 'out.weight'"),
         ({}, {"decoupled_weight_decay": False}, "but True in the checkpoint"),
         ({}, {"schedule": decay}, "schedule needs count"),
+        ({}, {"schedule": decay, "count": -1}, "count must be a whole number"),
+        ({}, {"scheduler": optim.lr_scheduler.StepLR(3)}, "scheduler needs count"),
+        ({}, {"schedule": decay, "scheduler": optim.lr_scheduler.StepLR(3)}, "got both"),
     ],
 )
 def test_what_does_not_match_is_named(changes, options, message):

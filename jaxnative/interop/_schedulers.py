@@ -1,0 +1,128 @@
+"""Takes over from a live PyTorch scheduler, and hands back to one."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from jaxnative.interop._records import Record, Rule
+from jaxnative.interop._schedules import is_rate_of
+from jaxnative.interop._tables import advance, rehearsal, tabulate
+from jaxnative.interop._translation import epoch_of, first_part, translate
+from jaxnative.optim._scheduler import LRScheduler
+from jaxnative.optim.lr_scheduler._options import whole
+
+_USUALLY_PER_STEP = ("CyclicLR", "LambdaLR", "OneCycleLR")
+
+
+def check_scheduler(scheduler: Any, optimizer: Any, *, has_plateau: bool) -> None:
+    from torch.optim import lr_scheduler
+
+    kind = type(scheduler)
+    if has_plateau != isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
+        raise TypeError(
+            f"scheduler is a {kind.__name__}. A ReduceLROnPlateau has state of its own: convert it "
+            "with plateau_from_torch, and give run_to_torch both, as scheduler= and plateau="
+        )
+    if not isinstance(scheduler, lr_scheduler.LRScheduler):
+        hint = "; if it only wraps one, pass its .scheduler" * hasattr(scheduler, "scheduler")
+        raise TypeError(
+            "scheduler must be a torch.optim.lr_scheduler.LRScheduler, "
+            f"got a {kind.__module__}.{kind.__name__}{hint}"
+        )
+    if scheduler.optimizer.param_groups is not optimizer.param_groups:
+        raise ValueError("scheduler drives another optimizer than the one given")
+
+
+def position(scheduler: Any, every: int | None, count: int | None) -> tuple[int, int]:
+    """The steps in an epoch, and the steps made. Skipped steps make PyTorch's counts fall short."""
+    entries, epoch = scheduler.optimizer.state.values(), epoch_of(scheduler)
+    updates = max((int(entry.get("step", 0)) for entry in entries), default=0)
+    if every is None and updates > epoch:
+        raise ValueError(
+            f"the optimizer has made {updates} steps, but the scheduler {epoch}; pass every=, the "
+            "steps in an epoch, or 1 if the scheduler only began later"
+        )
+    name = type(scheduler).__name__
+    if every is None and not updates and name not in _USUALLY_PER_STEP:
+        warnings.warn(
+            f"run_from_torch: nothing shows how often this {name} advances, so it will at every "
+            "step; pass every=, the steps in an epoch, or 1",
+            stacklevel=4,
+        )
+    period = whole(1)("every", 1 if every is None else every)
+    first, last = epoch * period, (epoch + 1) * period - 1
+    if count is None and (period == 1 or updates <= first):
+        return period, first
+    if count is None or not first <= whole(0)("count", count) <= last:
+        raise ValueError(
+            f"the scheduler is in epoch {epoch}, so count, the steps made, must be from {first} to "
+            f"{last}, got {count}"
+        )
+    return period, int(count)
+
+
+def read_scheduler(
+    rule: Rule, scheduler: Any, every: int, steps: int | None
+) -> tuple[LRScheduler, list[float]]:
+    """Its counterpart, and the rate that each group starts from. It may step ``scheduler``."""
+    groups, epoch = scheduler.optimizer.param_groups, epoch_of(scheduler)
+    for index, (group, rate) in enumerate(zip(groups, scheduler.get_last_lr(), strict=True)):
+        if not is_rate_of(group, float(rate), 1e-5):
+            raise ValueError(
+                f"in group {index}, lr is {group['lr']:.4g}, but the scheduler last gave "
+                f"{rate:.4g}; load the state of both after making both, and join several "
+                "schedulers in a ChainedScheduler"
+            )
+    last = None if steps is None else whole(epoch * every)("steps", steps) // every
+    ours = translate(scheduler, every)
+    if ours is not None:
+        rates = [float(rate) for rate in first_part(scheduler).base_lrs]
+        if _agrees(ours, rates, epoch * every, groups):
+            return ours, rates
+    if last is None:
+        reason = "has no formula here" if ours is None else "has left its formula's course"
+        raise ValueError(
+            f"this {type(scheduler).__name__} {reason}, and must be tabulated; pass steps=, the "
+            "number of steps that the run has in all"
+        )
+    rates = [float(group.get("initial_lr", group["lr"])) for group in groups]
+    return tabulate(rule, scheduler, epoch, last, every), rates
+
+
+def _agrees(ours: LRScheduler, rates: list[float], count: int, groups: Sequence[Record]) -> bool:
+    for index, (lr, group) in enumerate(zip(rates, groups, strict=True)):
+        base = {"lr": lr, "momentum": 0.0}
+        rate = ours.options_at(jnp.int32(count), base, index, len(groups))["lr"]
+        if not is_rate_of(group, float(rate), 1e-4):
+            return False
+    return True
+
+
+def catch_up(
+    scheduler: Any, optimizer: Any, module: Any, epoch: int, records: Sequence[Record]
+) -> list[Record]:
+    """Steps ``scheduler`` to ``epoch``, if it then gives the rates in ``records``.
+
+    Setting ``last_epoch`` would not do, since most schedulers work from the rate before. Returns
+    the records with the scheduler's rates, which are in double precision.
+    """
+    if (behind := epoch - epoch_of(scheduler)) < 0:
+        raise ValueError(
+            f"the scheduler is at epoch {epoch_of(scheduler)}, past the run's {epoch}; "
+            "make a new optimizer and scheduler"
+        )
+    advance(trial := rehearsal(scheduler, optimizer, module), behind)
+    for index, (group, own) in enumerate(zip(trial.optimizer.param_groups, records, strict=True)):
+        is_trained = any(tensor.requires_grad for tensor in group["params"])
+        if is_trained and not is_rate_of(group, own["lr"]):
+            raise ValueError(
+                f"in group {index}, the run's lr is {own['lr']:.4g}, but at epoch {epoch} the "
+                f"scheduler's is {group['lr']:.4g}; leave it out, or make it as the run's was made"
+            )
+    advance(scheduler, behind)
+    groups = optimizer.param_groups
+    return [{**own, "lr": group["lr"]} for own, group in zip(records, groups, strict=True)]
