@@ -20,3 +20,9 @@ def may_cut(x: Array, axis: int | None = None) -> bool:
     if axis is not None:
         return sharding.spec[axis] is None and not is_symbolic_dim(x.shape[axis])
     return not sharding.mesh.explicit_axes and not any(map(is_symbolic_dim, x.shape))
+
+
+def is_on_one_device(*arrays: Array) -> bool:
+    """Whether no mesh of any kind is in use, as far as their types and the context show."""
+    meshes = [jax.sharding.get_abstract_mesh(), *(jax.typeof(x).sharding.mesh for x in arrays)]
+    return all(mesh.empty for mesh in meshes)

@@ -47,10 +47,10 @@ def _update(x: Leaf, c: Coefficients) -> None:
 class Adadelta(Optimizer[AdadeltaState]):
     """``torch.optim.Adadelta``, with all that ``Optimizer`` has.
 
-    >>> opt, params = optim.Adadelta(rho=0.0, eps=16.0), jnp.ones(2)
+    >>> opt, params = optim.Adadelta(rho=0.75), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))
-    >>> params
-    Array([-1.4,  3.4], dtype=float32)
+    >>> state.square_avg
+    Array([2.25, 2.25], dtype=float32)
     """
 
     lr: LearningRate = 1.0

@@ -51,9 +51,9 @@ class AdamW(Adam):
     """``torch.optim.AdamW``: Adam whose weight decay shrinks the parameters directly.
 
     >>> opt, params = optim.AdamW(lr=0.25, weight_decay=1.0), jnp.ones(2)
-    >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))
+    >>> params, state = opt.step(params, jnp.zeros(2), opt.init(params))
     >>> params
-    Array([0.5, 1. ], dtype=float32)
+    Array([0.75, 0.75], dtype=float32)
     """
 
     weight_decay: Scalar = 1e-2

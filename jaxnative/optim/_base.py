@@ -19,6 +19,7 @@ from jaxnative._core.dtypes import canonical
 from jaxnative._core.errors import named_errors
 from jaxnative._core.promotion import one_element
 from jaxnative._core.types import Scalar, Static, Tensor, Tree
+from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, gradient_terms
 from jaxnative._kernels.optim.scaling import Factors, reciprocal
 from jaxnative._kernels.optim.stepping import update_leaves
@@ -130,32 +131,7 @@ class Optimizer(abc.ABC, Generic[S]):
             lr: Replaces the optimizer's ``lr`` in this step, and a group's own ``lr`` stands; or
                 as a list, replaces each group's. A scheduler starts from the new rates.
         """
-        with named_errors(f"{type(self).__name__}.step"):
-            count = _count_of(self, state)
-            model = Parameters(params)
-            gradients = model.match_gradients(grads)
-            model.map(self._check_parameter)
-            model.map(lambda param, grad: check_leaf(param, grads=grad), gradients)
-            membership, options = resolve_groups(self, model, lr)
-            grouping = Grouping(membership, options_at(self, options, count))
-            slots, steps, scalars = self._slots.take_apart(model, grouping, state)
-            factors: Factors = ()
-            if isinstance(grad_scale, GradFactors):
-                factors, grad_scale = grad_scale.factors, None
-            leaves = [own | {"param": x} for own, x in zip(slots, model.leaves, strict=True)]
-            count, contents = _step(
-                Contents(leaves, steps, scalars),
-                gradients,
-                count,
-                [self._coefficients(own) for own in grouping.options],
-                grad_scale,
-                factors,
-                found_inf,
-                membership,
-                self._formula,
-            )
-            state = self._slots.assemble(model, grouping, count, contents)
-            return model.merge([leaf["param"] for leaf in contents.leaves]), state
+        return self._advance(params, grads, state, found_inf, grad_scale, lr, keeps_params=False)
 
     def get_last_lr(self, state: S) -> list[Scalar]:
         """The rate that each group will have in the next step, as PyTorch's schedulers give it.
@@ -185,7 +161,47 @@ class Optimizer(abc.ABC, Generic[S]):
             # Optax passes a tree without leaves to probe the state, and for an empty partition.
             return zero_state(self, Parameters(params))
 
-        return as_transformation(type(self).__name__, init, self.step)
+        step = functools.partial(self._advance, keeps_params=True)
+        return as_transformation(type(self).__name__, init, step)
+
+    def _advance(
+        self,
+        params: Tree,
+        grads: Tree,
+        state: S,
+        found_inf: Tensor | None = None,
+        grad_scale: Tensor | None = None,
+        lr: Rates | None = None,
+        *,
+        keeps_params: bool,
+    ) -> tuple[Tree, S]:
+        with named_errors(f"{type(self).__name__}.step"):
+            count = _count_of(self, state)
+            model = Parameters(params)
+            gradients = model.match_gradients(grads)
+            model.map(self._check_parameter)
+            model.map(lambda param, grad: check_leaf(param, grads=grad), gradients)
+            membership, options = resolve_groups(self, model, lr)
+            grouping = Grouping(membership, options_at(self, options, count))
+            slots, steps, scalars = self._slots.take_apart(model, grouping, state)
+            factors: Factors = ()
+            if isinstance(grad_scale, GradFactors):
+                factors, grad_scale = grad_scale.factors, None
+            leaves = [own | {"param": x} for own, x in zip(slots, model.leaves, strict=True)]
+            count, contents = _step(
+                Contents(leaves, steps, scalars),
+                gradients,
+                count,
+                [self._coefficients(own) for own in grouping.options],
+                grad_scale,
+                factors,
+                found_inf,
+                membership,
+                self._formula,
+                may_be_donated=not keeps_params and any(map(is_traced, model.leaves)),
+            )
+            state = self._slots.assemble(model, grouping, count, contents)
+            return model.merge([leaf["param"] for leaf in contents.leaves]), state
 
     def _coefficients(self, options: Options) -> Coefficients:
         shared = gradient_terms(
@@ -282,6 +298,7 @@ def _step(
     found_inf: Tensor | None,
     membership: tuple[int, ...],
     formula: Static[Formula],
+    may_be_donated: bool,
 ) -> tuple[Array, Contents]:
     skip = None if found_inf is None else one_element("found_inf", found_inf) != 0
     if grad_scale is not None:
@@ -301,6 +318,7 @@ def _step(
             c,
             factors,
             skip,
+            may_be_donated=may_be_donated,
         )
         scalars = {name: scalars[name].at[members].set(x) for name, x in own_scalars.items()}
         for index, leaf in zip(members, stepped, strict=True):

@@ -16,7 +16,8 @@ from tests.harness.compare import TOLERANCES, flatten
 from tests.harness.opinfo import leading_call
 from tests.harness.refusals import answer
 from tests.harness.table import all_rows
-from tests.newest.replay import Sample, find
+from tests.newest.replay import Sample, find, first_weights
+from tests.optim.family import FULL
 
 POSITIVE = np.linspace(0.3, 40, 12, dtype=np.float32).reshape(3, 4)
 REPEATS = np.int32([[3, 1], [3, 1], [0, 3]])
@@ -128,7 +129,22 @@ def record_model(path):
     np.savez(path.with_suffix(".npz"), input=input, output=output.detach(), **arrays)
 
 
+def training_runs():
+    """Where each of PyTorch's optimizers ends in ``replay.train``."""
+    for rule, options in FULL.items():
+        options = options | {"lr": 0.125} | ({"eps": (1e-3, 1e-3)} if rule == "Adafactor" else {})
+        weights = interop.to_torch(first_weights("float32")).clone()
+        optimizer = getattr(torch.optim, rule)([weights], **options)
+        for _ in range(2):
+            weights.grad = weights.clone()
+            nn.utils.clip_grad_norm_(weights, 1.0)
+            optimizer.step()
+        yield rule, "float32", options, weights.numpy()
+        yield rule, "bfloat16", options | {"kahan_sum": True}, weights.numpy()
+
+
 if __name__ == "__main__":
+    Path(sys.argv[1]).with_suffix(".runs").write_bytes(pickle.dumps(list(training_runs())))
     record_model(Path(sys.argv[1]).with_suffix(".pt2"))
     with open(sys.argv[1], "wb") as file:
         pickle.dump(samples(), file)

@@ -3,7 +3,6 @@
 import functools
 import importlib.resources
 import importlib.util
-import itertools
 import pickle
 import sys
 import traceback
@@ -52,21 +51,32 @@ def check_op(name, args, kwargs, expected, tolerance, platforms):
         np.testing.assert_allclose(result, want, *tolerance, strict=True)
 
 
-def check_optimizer(kind, dtype, amsgrad):
-    opt = kind(0.125, weight_decay=0.0, amsgrad=amsgrad)
+def check_training(rule, dtype, options, expected):
+    actual = run_and_lower(functools.partial(train, rule, options), first_weights(dtype))
+    within = 2**-7 if dtype == "bfloat16" or rule == "Muon" else 1e-6
+    np.testing.assert_allclose(np.float32(actual), expected, within, within)
 
-    def step(params):
-        state, scaler = opt.init(params), optim.GradScaler(init_scale=4.0)
-        grads = scaler.scale(params)
-        params, state, scaler, _ = scaler.step(opt, params, grads, state, max_grad_norm=1.0)
-        grads, found_inf = scaler.unscale(grads)
-        return opt.step(params, optim.clip_grad_norm(grads, 1.0)[0], state, found_inf=found_inf)[0]
 
-    # Under a constant gradient, each step is the learning rate.
-    params = run_and_lower(step, {"w": jnp.array([1.0, -1.0], dtype)})
-    np.testing.assert_allclose(
-        np.float32(params["w"]), [0.75, -0.75], rtol=1e-2 if dtype != "float32" else 1e-6
-    )
+def first_weights(dtype):
+    return jnp.array([[1.0, -1.0, 0.5], [2.0, 0.25, -4.0]], dtype)
+
+
+def train(rule, options, params):
+    """Two steps on the loss ``sum(params**2) / 2``, with gradients clipped to a norm of 1."""
+    opt, scaler = getattr(optim, rule)(**options), optim.GradScaler(init_scale=4.0)
+    grads, state = scaler.scale(params).astype(params.dtype), opt.init(params)
+    params, state, scaler, _ = scaler.step(opt, params, grads, state, max_grad_norm=1.0)
+    grads, found_inf = scaler.unscale(scaler.scale(params).astype(params.dtype))
+    return opt.step(params, optim.clip_grad_norm(grads, 1.0)[0], state, found_inf=found_inf)[0]
+
+
+def check_weight_average(decay):
+    def average(params):
+        ema = optim.WeightAverage(decay)
+        state = ema.update(optim.clip_grad_value(params, 1.0), ema.init(params))
+        return ema.averaged(params, ema.update(params, state))
+
+    assert run_and_lower(average, jnp.array([3.0, 0.5])).tolist() == [2.0, 0.5]
 
 
 def check_bindings(count):
@@ -112,12 +122,13 @@ def main():
     warnings.simplefilter("error")
     assert not any(map(importlib.util.find_spec, ("torch", "optax")))
     assert (importlib.resources.files("jaxnative") / "py.typed").is_file()
-    variants = itertools.product((optim.Adam, optim.AdamW), ("float32", "bfloat16"), (False, True))
-    checks = [(check_optimizer, variant) for variant in variants]
+    checks = [(check_weight_average, (decay,)) for decay in (0.5, None)]
     checks += [(check_bindings, (752,)), (check_segment_sum, (100,))]
     checks += [(check_large_sort, (shape,)) for shape in [(2**15,), (2**8, 2**7)]]
     for path in sys.argv[1:]:
         checks += [(check_op, sample) for sample in pickle.loads(Path(path).read_bytes())]
+        runs = pickle.loads(Path(path).with_suffix(".runs").read_bytes())
+        checks += [(check_training, run) for run in runs]
         checks.append((check_saved_model, (Path(path).with_suffix(".pt2"),)))
 
     failed = 0

@@ -44,3 +44,17 @@ def test_clipping_nothing_or_zeros():
 def test_clipping_can_refuse_a_norm_that_is_not_finite():
     grads = [jnp.array([jnp.inf])]
     assert_refused(optim.clip_grad_norm, grads, 1.0, error_if_nonfinite=True, match="norm of inf")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("limit", [0.3, 0.0, -1.0, math.inf])
+def test_clipping_by_value_matches_pytorch(dtype, limit):
+    tensor = torch.zeros(7, dtype=dtype)
+    tensor.grad = torch.tensor([-2, -0.25, 0, 0.31, 5, math.inf, math.nan], dtype=dtype)
+    grads = {"w": interop.from_torch(tensor.grad.clone()), "frozen": None}
+    torch.nn.utils.clip_grad_value_(tensor, limit)
+    clipped = optim.clip_grad_value(grads, limit)
+    assert clipped["frozen"] is None
+    torch.testing.assert_close(
+        interop.to_torch(clipped["w"]), tensor.grad, rtol=0, atol=0, equal_nan=True
+    )

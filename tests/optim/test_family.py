@@ -9,6 +9,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 import torch
 
@@ -88,6 +89,16 @@ def train(rule, options, dtype=torch.float32, steps=100, shapes=ONE, schedule=No
 @each_rule
 def test_the_defaults_follow_pytorch(rule):
     assert_follows(rule, *train(rule, {}))
+
+
+@each_rule
+def test_a_scheduler_drives_the_rate_and_the_momentum(rule):
+    cycles = rule in ("SGD", "RMSprop", "Muon") or hasattr(getattr(optim, rule), "betas")
+
+    def schedule(module, *optimizer):
+        return module.OneCycleLR(*optimizer, 0.01, total_steps=40, cycle_momentum=cycles)
+
+    assert_follows(rule, *train(rule, {}, steps=30, schedule=schedule))
 
 
 @pytest.mark.parametrize("rule", ELEMENTWISE)
@@ -247,6 +258,29 @@ def test_steps_can_be_differentiated_and_swept(rule):
     # A central difference in float32, of a function that is not linear.
     np.testing.assert_allclose(by_lr[1], (ends[2] - ends[0]) / 0.002, rtol=0.02)
     assert jnp.isfinite(by_grad).all()
+
+
+@each_rule
+def test_as_optax_takes_the_same_steps_and_shows_its_slots(rule):
+    opt, params = full(rule), interop.from_torch(random_tensors(shapes=ONE))
+    tx, state = opt.as_optax(), opt.init(params)
+    updates, own_state = tx.update(params, tx.init(params), params, value=1.0)
+    actual = optax.apply_updates(params, updates), own_state
+    chex.assert_trees_all_close(actual, opt.step(params, params, state), atol=1e-7)
+    marked = optax.tree_utils.tree_map_params(tx, lambda _: "slot", state)
+    assert jax.tree.leaves(marked).count("slot") == sum(x.ndim == 2 for x in jax.tree.leaves(state))
+
+
+@pytest.mark.parametrize("rule", ELEMENTWISE)
+def test_a_donated_elementwise_step_needs_no_scratch_memory(rule, exhaustive):
+    def step(params, state, grads, skips):
+        return opt.step(params, grads, state, found_inf=skips, grad_scale=4.0)
+
+    opt, params = full(rule), [jax.ShapeDtypeStruct((256, 256), "float32")] * 2
+    for skips in (False, None)[: 1 + exhaustive]:
+        given = params, jax.eval_shape(opt.init, params), params, skips
+        compiled = jax.jit(step, donate_argnums=(0, 1)).lower(*given).compile()
+        assert compiled.memory_analysis().temp_size_in_bytes < 4096
 
 
 @each_rule

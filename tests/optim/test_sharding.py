@@ -13,6 +13,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jaxnative import interop, optim
+from tests.optim.family import ELEMENTWISE, each_rule, full
 from tests.optim.twins import random_tensors, set_grads
 
 SHAPES = {"rows": (16, 6), "columns": (6, 16), "both": (8, 8), "whole": (5,)}
@@ -77,6 +78,30 @@ def test_a_step_keeps_the_sharding_and_moves_only_scalars(axis_type, dtype, step
     exchanged = COLLECTIVE.findall(compiled.as_text())
     assert bool(exchanged) == (step is not plain)
     assert set(re.findall(r"\[.*?\]", "".join(exchanged))) <= {"[]"}
+
+
+@each_rule
+def test_every_rule_keeps_the_sharding(rule, exhaustive):
+    opt, local = full(rule), {"both": arrays(0)["both"]}
+    expected = opt.step(local, local, opt.init(local))
+    for axis_type in (AxisType.Explicit, AxisType.Auto)[: 1 + exhaustive]:
+        with jax.set_mesh(mesh := mesh_of(axis_type)):
+            params = place(local, mesh)
+            state = opt.init(params)
+            compiled = jax.jit(opt.step).lower(params, params, state).compile()
+            result = compiled(params, params, state)
+        assert_sharded_like(params, result[0])
+        chex.assert_trees_all_close(*jax.device_get((result, expected)), rtol=1e-4)
+        assert bool(COLLECTIVE.search(compiled.as_text())) == (rule not in ELEMENTWISE)
+
+
+@pytest.mark.parametrize("rule", ["Adafactor", "Muon"])
+def test_a_rule_that_mixes_elements_refuses_a_shard(rule):
+    mapped = jax.shard_map(
+        full(rule).init, mesh=mesh_of(AxisType.Auto), in_specs=P("x"), out_specs=P()
+    )
+    with pytest.raises(ValueError, match=r"must be whole, but shard_map has split it over \['x'\]"):
+        mapped(jnp.ones((4, 4)))
 
 
 @each_axis_type

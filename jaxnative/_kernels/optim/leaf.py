@@ -23,7 +23,7 @@ from jaxnative._xla.opacity import never
 def update_leaf(
     formula: Formula, arrays: Arrays, grad: Array, c: Coefficients, skip: Array | None
 ) -> Arrays:
-    """The new ``arrays``, or the old ones if ``skip`` is true. Every rule's step comes here."""
+    """The new ``arrays``, or the old ones if ``skip`` is true."""
     if jnp.iscomplexobj(grad):
         parts = (
             update_leaf(formula, jax.tree.map(part, arrays), part(grad), c, skip)
@@ -36,9 +36,9 @@ def update_leaf(
     c = jax.tree.map(lambda x: x.astype(dtype), c)
 
     def evaluate(written: Arrays, one: Array | None) -> Leaf:
-        values, own_grad = _widened(arrays, one), grad.astype(dtype)
+        values, own_grad = widened(arrays, one), grad.astype(dtype)
         own_grad = times(own_grad if one is None else own_grad * one, c.grad_factors)
-        settled = _widened(arrays | written, None)
+        settled = widened(arrays | written)
         settled = {name: settled[name] for name in settled.keys() & written.keys()}
         leaf = Leaf(values, own_grad, arrays["param"].dtype, c, settled)
         formula.update(leaf, c)
@@ -59,11 +59,11 @@ def update_leaf(
             leaf = evaluate(written, jnp.where(never(last), 2, 1).astype(dtype))
         # Unless it ends in a select, a pass that rounds is split in two.
         keep = never(grad) if skip is None and is_rounded else skip
-        written |= _stored(arrays, name, leaf[name], keep)
+        written |= stored(arrays, name, leaf[name], keep)
     return written
 
 
-def _widened(arrays: Arrays, one: Array | None) -> Arrays:
+def widened(arrays: Arrays, one: Array | None = None) -> Arrays:
     """The values that a formula sees. Each that takes a cast is multiplied by ``one``."""
     dtype = compute_dtype(arrays["param"].dtype)
     values = {
@@ -76,7 +76,7 @@ def _widened(arrays: Arrays, one: Array | None) -> Arrays:
     return values
 
 
-def _stored(arrays: Arrays, name: str, value: Array, keep: Array | None) -> Arrays:
+def stored(arrays: Arrays, name: str, value: Array, keep: Array | None) -> Arrays:
     """What to store for a new ``value``, or where ``keep`` is true, what was stored."""
     new = {name: value}
     if name == "param" and "compensation" in arrays:

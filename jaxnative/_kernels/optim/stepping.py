@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -9,10 +10,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.dtypes import canonical
+from jaxnative._kernels.optim import one_pass
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula
 from jaxnative._kernels.optim.leaf import update_leaf
 from jaxnative._kernels.optim.scaling import Factors
 from jaxnative._xla.opacity import opaque_range
+from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.transforms import unless_transformed
 
 
 def update_leaves(
@@ -24,10 +28,13 @@ def update_leaves(
     c: Coefficients,
     grad_factors: Factors,
     skip: Array | None,
+    *,
+    may_be_donated: bool,
 ) -> tuple[list[Arrays], Arrays]:
     """Returns the new leaves, and the new scalar slots as they are if the step is not skipped.
 
     ``steps`` holds each leaf's count, this step included, and each of ``scalars`` is like it.
+    Leaves that are not donated gain nothing from a kernel that works in place.
     """
     dtype = canonical(float)
     c = jax.tree.map(lambda x: jnp.asarray(x, dtype), c)
@@ -35,11 +42,35 @@ def update_leaves(
     count, wide = jax.tree.map(lambda x: x.astype(dtype), (steps, scalars))
     own = formula.per_parameter(c, count, **wide) if formula.per_parameter else {}
     scalars = {name: own.pop(name).astype(old.dtype) for name, old in scalars.items()}
-    stepped = [
+
+    plain = functools.partial(_update_each, formula)
+    looped = functools.partial(one_pass.update_in_one_pass, formula)
+    tuned = functools.partial(unless_transformed, functools.partial(on_cpu, looped, plain), plain)
+    large = one_pass.choose(formula, leaves, grads) if may_be_donated else []
+    others = sorted(set(range(len(leaves))).difference(large))
+    columns = leaves, grads, list(opaque_range(len(leaves), count))
+    stepped: dict[int, Arrays] = {}
+    # With a vector among them, no two leaves' coefficients can be made one buffer.
+    for members, update, vectors in ((large, tuned, {"step": count} | own), (others, plain, own)):
+        if members:
+            picked = ([column[index] for index in members] for column in columns)
+            stepped.update(zip(members, update(*picked, c, vectors, skip), strict=True))
+    return [stepped[index] for index in range(len(leaves))], scalars
+
+
+def _update_each(
+    formula: Formula,
+    leaves: Sequence[Arrays],
+    grads: Sequence[Array],
+    indices: Sequence[Array],
+    c: Coefficients,
+    own: Arrays,
+    skip: Array | None,
+) -> list[Arrays]:
+    return [
         update_leaf(formula, leaf, grad, c.including(**_pick(own, index)), skip)
-        for leaf, grad, index in zip(leaves, grads, opaque_range(len(leaves), count), strict=True)
+        for leaf, grad, index in zip(leaves, grads, indices, strict=True)
     ]
-    return stepped, scalars
 
 
 def _pick(vectors: Arrays, index: Array) -> Arrays:

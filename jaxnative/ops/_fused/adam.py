@@ -14,6 +14,7 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import one_element
 from jaxnative._core.trees import Layout
 from jaxnative._core.types import Scalar, Tensor, Tree
+from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.adam import ADAM
@@ -65,7 +66,7 @@ def fused_adam(
     """
     c = _coefficients(lr, beta1, beta2, weight_decay, eps, decoupled=False, maximize=maximize)
     trees = FusedAdam(input, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs)
-    return _fused(trees, state_steps, c, amsgrad, grad_scale, found_inf)
+    return _fused(trees, state_steps, c, amsgrad, grad_scale, found_inf, _is_under_jit(input))
 
 
 @op(jit=False)
@@ -96,7 +97,11 @@ def fused_adamw(
     """
     c = _coefficients(lr, beta1, beta2, weight_decay, eps, decoupled=True, maximize=maximize)
     trees = FusedAdam(input, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs)
-    return _fused(trees, state_steps, c, amsgrad, grad_scale, found_inf)
+    return _fused(trees, state_steps, c, amsgrad, grad_scale, found_inf, _is_under_jit(input))
+
+
+def _is_under_jit(params: Tree) -> bool:
+    return any(map(is_traced, jax.tree.leaves(params)))
 
 
 def _coefficients(*numbers: Scalar, decoupled: bool, maximize: bool) -> Coefficients:
@@ -117,6 +122,7 @@ def _fused(
     amsgrad: bool,
     grad_scale: Tensor | None,
     found_inf: Tensor | None,
+    may_be_donated: bool,
 ) -> FusedAdam:
     layout = Layout("input", trees.params)
     if not amsgrad and (count := len(jax.tree.leaves(trees.max_exp_avg_sqs))):
@@ -142,7 +148,9 @@ def _fused(
     )
     factors = () if scale is None else reciprocal(scale)
     steps = _step_vector(layout, state_steps)
-    leaves, _ = update_leaves(ADAM, leaves, grads, steps, {}, c, factors, skip)
+    leaves, _ = update_leaves(
+        ADAM, leaves, grads, steps, {}, c, factors, skip, may_be_donated=may_be_donated
+    )
     if scale is not None:
         divisor = scale if skip is None else jnp.where(skip, 1, scale)
         grads = [divide(widen(g), divisor.astype(widen(g).dtype)).astype(g.dtype) for g in grads]

@@ -1,0 +1,57 @@
+"""Has XLA's CPU back end compile a loop over arrays as one kernel, as it does a loop on scalars.
+
+Otherwise each operation of each turn is a task of its own. The attribute that asks for this is
+undocumented, so ``is_available`` looks at what the installed compiler makes of it.
+
+A kernel runs on one core. Two run side by side only if they share no buffer, not even one that
+they only read, nor one that XLA hands from the first to the second as scratch memory.
+"""
+
+import functools
+import os
+import re
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+R = TypeVar("R")
+
+
+def as_one_kernel(results: R) -> R:
+    """Takes the results of a jitted function, straight from its call."""
+    tag: Any = set_xla_metadata
+    marked: R = tag(results, xla_cpu_small_call="true", inlineable="false")
+    return marked
+
+
+def is_available() -> bool:
+    """Whether the program is for one CPU device, whose compiler knows the attribute.
+
+    Among several devices an array may be sharded with nothing to show for it while it is traced.
+    """
+    return jax.default_backend() == "cpu" and jax.device_count() == 1 and is_honoured()
+
+
+@functools.cache
+def is_honoured() -> bool:
+    """Whether XLA keeps a call that is so marked, and still marks a small loop so by itself."""
+
+    @jax.jit
+    def repeat(x: Array, times: Array) -> tuple[Array, Array]:
+        return lax.while_loop(lambda s: s[1] > 0, lambda s: (s[0] * s[0], s[1] - 1), (x, times))
+
+    def both(large: Array, small: Array, times: Array) -> Any:
+        return as_one_kernel(repeat(large, times)), repeat(small, times)
+
+    shapes = [((2**16,), jnp.int32), ((), jnp.int32), ((), jnp.int32)]
+    compiled = jax.jit(both).lower(*(jax.ShapeDtypeStruct(*x) for x in shapes)).compile()
+    main = (compiled.as_text() or "").partition("\nENTRY ")[2]
+    return len(re.findall(r' call\(.*xla_cpu_small_call="true"', main)) == 2
+
+
+def core_count() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
