@@ -26,10 +26,11 @@ class RpropState(NamedTuple):
 
 
 def _update(x: Leaf, c: Coefficients) -> None:
-    agreement = _sign(x.grad) * _sign(x["prev"])
+    agreement = _sign(x.grad) * x["prev"]
     factor = jnp.where(agreement > 0, c.growth, jnp.where(agreement < 0, c.backoff, 1))
-    size = jnp.where(c.step == 1, c.lr, x["step_size"]) * factor
-    x["step_size"] = jnp.minimum(jnp.maximum(size, c.least), c.most)
+    size = jnp.maximum(jnp.where(c.step == 1, c.lr, x["step_size"]) * factor, c.least)
+    # XLA would repeat a plain minimum in the later passes, and copy the slots to do so.
+    x["step_size"] = jnp.where(size > c.most, c.most, size)
     x["prev"] = jnp.where(agreement < 0, 0, x.grad)
     x.descend(_sign(x["prev"]) * x["step_size"])
 
