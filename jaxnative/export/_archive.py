@@ -19,7 +19,7 @@ from jaxnative._core.arguments import narrow
 from jaxnative._core.errors import entry_point
 from jaxnative.export._graph import Graph, Spec
 from jaxnative.export._model import Model, make_model
-from jaxnative.export._program import Group, Program, Stored, tie, with_writes
+from jaxnative.export._program import Group, Program, Stored, tie, with_writes, without_tokens
 from jaxnative.export._registry import REGISTERED
 from jaxnative.export._serialized import (
     GraphReader,
@@ -132,7 +132,9 @@ class _Archive:
         module = data["graph_module"]
         graph = GraphReader().graph(module["graph"])
         stored = self._stored(graph, module["signature"]["input_specs"])
-        targets = _targets(module["signature"]["output_specs"], stored, graph)
+        outputs = [choice(spec) for spec in module["signature"]["output_specs"]]
+        graph = without_tokens(graph, [i for i, (kind, _) in enumerate(outputs) if kind == "token"])
+        targets = _targets(outputs, stored, graph)
         call = module["module_call_graph"][0]["signature"]
         program = Program(
             with_writes(graph, targets),
@@ -155,7 +157,7 @@ class _Archive:
         stored, seen = [], set()
         for placeholder, spec in zip(graph.inputs, input_specs, strict=True):
             kind, entry = choice(spec)
-            if kind in ("user_input", "constant_input"):
+            if kind in ("user_input", "constant_input", "token"):
                 continue
             if kind not in ("parameter", "buffer", "tensor_constant"):
                 raise Refusal(f"the model holds an object of the kind {kind!r}, which is no tensor")
@@ -239,17 +241,19 @@ def _locate(members: list[str]) -> tuple[str, str]:
     raise Refusal("it holds no exported program; write one with torch.export.save")
 
 
-def _targets(output_specs: list[Any], stored: list[Stored], graph: Graph) -> list[str | None]:
+def _targets(
+    outputs: list[tuple[str, Any]], stored: list[Stored], graph: Graph
+) -> list[str | None]:
     """For each output, the input that it is the new value of."""
     placeholders = {each.name: each.placeholder for each in stored}
     targets: list[str | None] = []
-    for kind, entry in map(choice, output_specs):
+    for kind, entry in outputs:
         if kind == "user_output":
             targets.append(None)
         elif kind == "user_input_mutation":
             targets.append(graph.inputs[graph.inputs.index(entry["user_input_name"])])
         elif kind in ("buffer_mutation", "parameter_mutation"):
             targets.append(placeholders[entry[kind.replace("mutation", "name")]])
-        else:
+        elif kind != "token":
             raise Refusal(f"the program has an output of kind {kind!r}; export forward alone")
     return targets

@@ -22,6 +22,7 @@ from jaxnative.export._program import (
     name_inputs,
     tie,
     with_writes,
+    without_tokens,
 )
 from jaxnative.export._recurrent import STAND_INS
 from jaxnative.export._registry import REGISTERED
@@ -44,12 +45,16 @@ def read_exported(
     for spec, node in zip(specs, placeholders, strict=True):
         if spec.kind.name == "USER_INPUT":
             inputs.append(reader.input(node))
-        else:
+        elif spec.kind.name != "TOKEN":
             stored.append(_stored(exported, spec, module))
 
     by_name = {each.name: each.placeholder for each in stored}
     targets: list[str | None] = []
-    for output in exported.graph_signature.output_specs:
+    tokens = []
+    for place, output in enumerate(exported.graph_signature.output_specs):
+        if output.kind.name == "TOKEN":
+            tokens.append(place)
+            continue
         if output.kind.name != "USER_OUTPUT" and not output.kind.name.endswith("_MUTATION"):
             raise ValueError(
                 f"the program has an output of kind {output.kind.name}; export forward alone"
@@ -70,7 +75,7 @@ def read_exported(
         (*exported._guards_code, *reader.guards),
     )
     program = Program(
-        with_writes(graph, targets),
+        with_writes(without_tokens(graph, tokens), targets),
         signature,
         _nest(call.out_spec),
         tie(stored),
@@ -94,9 +99,7 @@ def _nest(spec: Any) -> Nest:
 def _stored(exported: Any, spec: Any, module: torch.nn.Module | None) -> Stored:
     kind, name = spec.kind.name, spec.target
     if kind not in ("PARAMETER", "BUFFER", "CONSTANT_TENSOR"):
-        raise ValueError(
-            f"the model holds {name or 'an effect'}, of kind {kind}, which is no tensor"
-        )
+        raise ValueError(f"the model holds {name}, of kind {kind}, which is no tensor")
     tensor = exported.state_dict[name] if name in exported.state_dict else exported.constants[name]
     if tensor.is_meta:
         raise ValueError(f"{name} is on the meta device, and has no values")
@@ -185,6 +188,8 @@ class _Reader:
                 return [argument(item) for item in value]
             if isinstance(value, torch.dtype):
                 return _dtype(value)
+            if isinstance(value, torch._ops.OpOverload):
+                return _target(value)
             is_option = isinstance(value, torch.device | torch.layout | torch.memory_format)
             return str(value).removeprefix("torch.") if is_option else value
 

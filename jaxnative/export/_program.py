@@ -1,7 +1,7 @@
 """All of a converted model but the values of its weights."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from jax import Array
@@ -109,6 +109,22 @@ def tie(stored: Sequence[Stored]) -> tuple[Weight, ...]:
         for each in stored
         for owner in [owners[each.identity]]
     )
+
+
+def without_tokens(graph: Graph, tokens: Container[int]) -> Graph:
+    """Drops the outputs at the places ``tokens``, and unwraps the calls that those put in order.
+
+    That is how a Core ATen graph keeps a check that has no result.
+    """
+
+    def unwrapped(node: Node) -> Node:
+        if node.target != "higher_order.with_effects":
+            return node
+        _, target, *args = node.args
+        return Node(str(target), tuple(args), node.kwargs, node.outputs[1:], node.module)
+
+    outputs = tuple(x for place, x in enumerate(graph.outputs) if place not in tokens)
+    return Graph(graph.inputs, tuple(map(unwrapped, graph.nodes)), outputs, graph.specs)
 
 
 def with_writes(graph: Graph, targets: Sequence[str | None]) -> Graph:

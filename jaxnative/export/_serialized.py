@@ -149,6 +149,7 @@ _ARGUMENTS: dict[str, Callable[[Any], Any]] = {
     "as_none": lambda _: None,
     "as_name": lambda value: Ref(typed(value, str)),
     "as_complex": lambda value: complex(_float(value["real"]), _float(value["imag"])),
+    "as_operator": lambda value: typed(value, str).removeprefix("torch.ops."),
     "as_scalar_type": _dtype,
     "as_nested_tensors": _each(_each(_SINGLE["as_tensor"])),
     "as_int_lists": _each(_each(_SINGLE["as_int"])),

@@ -8,6 +8,7 @@ import torch
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
 
+import jaxnative
 from jaxnative import export, interop
 from tests.export.conversion import ROUTES, Wrapped, assert_agrees, assert_close, quiet_torch
 from tests.harness import assert_matches
@@ -162,3 +163,13 @@ def test_an_assertion_on_values_raises_in_an_eager_call():
     assert_agrees(model, function, X)
     with pytest.raises(ValueError, match=r"x is {too} low"):
         model(interop.from_torch(X - 10))
+
+
+@pytest.mark.parametrize("route", ["live", "file"])
+def test_a_check_in_core_aten_still_raises(route):
+    with quiet_torch():
+        program = torch.export.export(Wrapped(torch.linalg.inv), (torch.eye(3),))
+        model = ROUTES[route](program.run_decompositions())
+    assert_agrees(model, torch.linalg.inv, torch.eye(3) + 1)
+    with pytest.raises(jaxnative.linalg.LinAlgError, match="singular"):
+        model(jnp.zeros((3, 3)))
