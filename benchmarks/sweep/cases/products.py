@@ -1,4 +1,4 @@
-"""Matrix products, and what is built on factorisations."""
+"""Matrix products, and the low-rank factors that are built on them."""
 
 import functools
 from typing import Any
@@ -10,23 +10,11 @@ import torch
 
 from benchmarks.sweep.arrays import BIG, BIG_ODD
 from benchmarks.sweep.case import case, near
-from benchmarks.sweep.inputs import Input, complexes, normal, weight
+from benchmarks.sweep.inputs import Input, complexes, normal
 
 _SQUARE, _BATCH, _ROW = normal(512, 512), normal(32, 128, 128), normal(2000)
-_SIZE = 300
-_REGULAR = weight(_SIZE, _SIZE).then("regular", lambda x: x + 3 * torch.eye(_SIZE))
 _ENDS = Input("8 ends", lambda: torch.tensor([90, 600, 600, 900, 1200, 1300, 2000, 2048]).int())
 _LOW_RANK = normal(2000, 10).then("rank 10 from", lambda x: x @ torch.randn(10, 500))
-
-
-def _fixed() -> Any:
-    """The same matrix for each factor."""
-    x = torch.randn(_SIZE, _SIZE, generator=torch.Generator().manual_seed(1))
-    return x * _SIZE**-0.5 + 3 * torch.eye(_SIZE)
-
-
-def _factor(name: str, function: Any, index: int) -> Input:
-    return Input(f"{name} of [{_SIZE}x{_SIZE}]", lambda: function(_fixed())[index].contiguous())
 
 
 def _same_length(result: np.ndarray[Any, Any], expected: np.ndarray[Any, Any]) -> None:
@@ -34,8 +22,6 @@ def _same_length(result: np.ndarray[Any, Any], expected: np.ndarray[Any, Any]) -
     np.testing.assert_allclose(np.linalg.norm(result), np.linalg.norm(expected), 1e-3)
 
 
-_LU = _factor("LU", torch.linalg.lu_factor, 0), _factor("pivots", torch.linalg.lu_factor, 1)
-_QR = _factor("QR", torch.geqrf, 0), _factor("scales", torch.geqrf, 1)
 _ATTENTION = "bhqd,bhkd->bhqk"
 
 CASES = [
@@ -62,7 +48,9 @@ CASES = [
     case("outer", _ROW, _ROW, stock=jnp.outer),
     case("kron", normal(40, 40), normal(50, 50), stock=jnp.kron),
     case("cross", *[normal(500_000, 3)] * 2, 1, stock=jnp.cross),
-    case("linalg_cross", *[normal(3, 500_000)] * 2, dim=0, pytorch=torch.linalg.cross),
+    case(
+        "linalg.cross", *[normal(3, 500_000)] * 2, dim=0, stock=functools.partial(jnp.cross, axis=0)
+    ),
     case(
         "einsum",
         *(_ATTENTION, normal(8, 8, 128, 32), normal(8, 8, 128, 32)),
@@ -75,13 +63,5 @@ CASES = [
         offs=_ENDS,
         stock=lambda x, w, ends: jax.lax.ragged_dot(x, w, jnp.diff(ends, prepend=0)),
     ),
-    *(case("linalg_matrix_power", _REGULAR, n, pytorch=torch.matrix_power) for n in (10, -2)),
-    case("logdet", _REGULAR),
-    case("cholesky_inverse", _REGULAR),
-    case("pinverse", _REGULAR, check=near(1e-3), stock=jnp.linalg.pinv),
-    case("lu_unpack", *_LU),
-    case("lu_solve", normal(_SIZE, 100), *_LU),
-    case("geqrf", _REGULAR),
-    case("ormqr", *_QR, normal(_SIZE, _SIZE)),
     *(case(name, _LOW_RANK, 10, check=_same_length) for name in ("svd_lowrank", "pca_lowrank")),
 ]
