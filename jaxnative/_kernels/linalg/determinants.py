@@ -1,7 +1,5 @@
 """Determinants, and their derivatives."""
 
-from collections.abc import Sequence
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -98,7 +96,7 @@ def _sign_and_log(a: Array, factors: Factors) -> tuple[Array, Array]:
 @own_settings()
 def _sign_and_log_jvp(
     primals: tuple[Array, Factors], tangents: tuple[Array, Factors]
-) -> tuple[Sequence[Array], Sequence[Array]]:
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     sign, log = _sign_and_log(*primals)
     change = _relative_change(tangents[0], *primals)
     turn = 1j * change.imag * sign if jnp.iscomplexobj(sign) else jnp.zeros_like(sign)

@@ -33,7 +33,7 @@ def was_definite(factor: Array) -> Array:
 def first_indefinite_minor(a: Array, failed: Array) -> Array:
     """The order of the smallest leading block that has no factor, or 0 unless it ``failed``.
 
-    JAX drops LAPACK's answer, so this bisects. It takes no step if every matrix has a factor.
+    JAX drops LAPACK's answer, so this bisects. It costs nothing if every matrix has a factor.
     """
     a, size = lax.stop_gradient(a), a.shape[-1]
 
@@ -45,9 +45,14 @@ def first_indefinite_minor(a: Array, failed: Array) -> Array:
         passes = was_definite(cholesky(block))
         return jnp.where(passes, middle, good), jnp.where(passes, bad, middle)
 
-    bad = jnp.where(failed, size, 0).astype(jnp.int32)
-    start = jnp.zeros_like(bad), bad
-    return lax.while_loop(lambda bounds: jnp.any(bounds[1] - bounds[0] > 1), halve, start)[1]
+    def search() -> Array:
+        return lax.while_loop(lambda x: jnp.any(x[1] - x[0] > 1), halve, (none, most))[1]
+
+    most = jnp.where(failed, size, 0).astype(jnp.int32)
+    none = jnp.zeros_like(most)
+    # Even a loop that takes no step would first make its identity matrices.
+    order: Array = lax.cond(jnp.any(failed), search, lambda: none)
+    return order
 
 
 def inverse_gaps(values: Array) -> Array:
@@ -68,7 +73,7 @@ def eigh(a: Array) -> tuple[Array, Array]:
 @own_settings()
 def _eigh_jvp(
     primals: Sequence[Array], tangents: Sequence[Array]
-) -> tuple[Sequence[Array], Sequence[Array]]:
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     values, vectors = eigh(*primals)
     rotated = chain_product(adjoint(vectors), hermitian_part(*tangents), vectors)
     turn = matrix_product(vectors, inverse_gaps(values) * rotated)

@@ -6,12 +6,12 @@ from jax import Array
 
 def diagonals(x: Array) -> Array:
     """The main diagonal of each matrix."""
-    return jnp.diagonal(x, 0, -2, -1)
+    return jnp.linalg.diagonal(x)
 
 
 def identity_like(x: Array) -> Array:
     """An identity matrix for each matrix in ``x``."""
-    return jnp.zeros_like(x) + jnp.eye(*x.shape[-2:], dtype=x.dtype)
+    return jnp.zeros_like(x) + jnp.eye(x.shape[-2], x.shape[-1], dtype=x.dtype)
 
 
 def nan_unless(valid: Array) -> Array:

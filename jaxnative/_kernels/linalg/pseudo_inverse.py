@@ -9,8 +9,10 @@ from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.linalg.hermitian import eigh
 from jaxnative._kernels.linalg.matrices import first_zero, nan_unless
 from jaxnative._kernels.linalg.products import adjoint, chain_product, matrix_product
-from jaxnative._kernels.linalg.singular import svd
+from jaxnative._kernels.linalg.reflections import packed_qr, reflect
+from jaxnative._kernels.linalg.singular import singular_values, svd
 from jaxnative._kernels.linalg.systems import solve_triangle
+from jaxnative._xla.batching import largest_in_batch
 from jaxnative._xla.cutting import reaches
 
 
@@ -54,20 +56,35 @@ def pseudo_inverse(a: Array, atol: Array, rtol: Array, hermitian: bool = False) 
 
 def fit_by_qr(a: Array, b: Array) -> tuple[Array, Array]:
     """The solution if ``a`` has full rank and else NaN, and the triangular factor."""
-    q, r = lax.linalg.qr(adjoint(a) if _is_wide(a) else a, full_matrices=False)
+    packed, tau = packed_qr(adjoint(a) if _is_wide(a) else a)
+    count = tau.shape[-1]
+    r = jnp.triu(packed[..., :count, :])
     if _is_wide(a):
-        x = matrix_product(q, solve_triangle(adjoint(r), b, lower=True))
+        x = solve_triangle(adjoint(r), b, lower=True)
+        below = [(0, 0)] * (x.ndim - 2) + [(0, a.shape[-1] - count), (0, 0)]
+        x = reflect(packed, tau, jnp.pad(x, below), False)
     else:
-        x = solve_triangle(r, matrix_product(adjoint(q), b), lower=False)
+        x = solve_triangle(r, reflect(packed, tau, b, True)[..., :count, :], lower=False)
     return x * nan_unless(first_zero(r) == 0), r
 
 
-def fit_by_svd(a: Array, b: Array, rtol: Array) -> tuple[Array, Array, Array]:
-    """The shortest solution, the rank and the singular values."""
-    u, s, vh = svd(a, False)
-    dropped = is_negligible(s, jnp.zeros_like(rtol), rtol)
-    shares = jnp.where(dropped, 0, 1 / s)[..., None] * matrix_product(adjoint(u), b)
-    return matrix_product(adjoint(vh), shares), jnp.sum(~dropped, -1), s
+def shortest_fit(a: Array, b: Array, rtol: Array) -> tuple[Array, Array, Array]:
+    """The shortest solution, the rank and the singular values.
+
+    Only a deficient rank needs the singular vectors, which cost more than all the rest.
+    """
+    x, r = fit_by_qr(a, b)
+    values = singular_values(r)
+    dropped = is_negligible(values, jnp.zeros_like(rtol), rtol)
+
+    def by_vectors() -> Array:
+        u, s, vh = svd(a, False)
+        shares = jnp.where(dropped | (s == 0), 0, 1 / s)[..., None] * matrix_product(adjoint(u), b)
+        return matrix_product(adjoint(vh), shares)
+
+    is_deficient = largest_in_batch(jnp.any(dropped, -1) | (first_zero(r) != 0))
+    x = lax.cond(is_deficient, by_vectors, lambda: x)
+    return x * nan_unless(~jnp.any(jnp.isnan(values), -1)), jnp.sum(~dropped, -1), values
 
 
 def as_fit(solution: Array, a: Array, b: Array, rtol: Array) -> Array:

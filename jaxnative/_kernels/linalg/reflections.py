@@ -7,6 +7,13 @@ from jax import Array, lax
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.linalg.matrices import identity_like
 from jaxnative._kernels.linalg.products import adjoint, matrix_product
+from jaxnative._kernels.linalg.systems import solve_triangle
+
+
+def packed_qr(a: Array) -> tuple[Array, Array]:
+    """``R`` with the Householder vectors of ``Q`` below it, and their scales."""
+    transposed, tau = jnp.linalg.qr(a, mode="raw")
+    return transposed.mT, tau
 
 
 def reflect(packed: Array, tau: Array, x: Array, inverted: bool) -> Array:
@@ -19,10 +26,7 @@ def reflect(packed: Array, tau: Array, x: Array, inverted: bool) -> Array:
     v = jnp.tril(packed[..., :count], -1) + jnp.eye(rows, count, dtype=packed.dtype)
     scales = (tau.conj() if inverted else tau)[..., None]
     overlaps, shares = (scales * matrix_product(adjoint(v), other) for other in (v, x))
-    shares = lax.linalg.triangular_solve(
-        overlaps, shares, left_side=True, lower=inverted, unit_diagonal=True
-    )
-    return x - matrix_product(v, shares)
+    return x - matrix_product(v, solve_triangle(overlaps, shares, lower=inverted, unit=True))
 
 
 def _reflected_identity(packed: Array, tau: Array) -> Array:

@@ -31,7 +31,7 @@ def svd(a: Array, full: bool) -> tuple[Array, Array, Array]:
 @own_settings()
 def _svd_jvp(
     full: bool, primals: Sequence[Array], tangents: Sequence[Array]
-) -> tuple[Sequence[Array], Sequence[Array]]:
+) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Array]]:
     [a], [tangent] = primals, tangents
     all_u, s, all_vh = svd(a, full)
     count = s.shape[-1]

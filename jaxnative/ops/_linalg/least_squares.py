@@ -18,9 +18,9 @@ from jaxnative._kernels.linalg.products import matrix_product
 from jaxnative._kernels.linalg.pseudo_inverse import (
     as_fit,
     fit_by_qr,
-    fit_by_svd,
     is_negligible,
     pseudo_inverse,
+    shortest_fit,
 )
 from jaxnative._kernels.linalg.singular import singular_values
 from jaxnative.ops._linalg.checks import (
@@ -155,7 +155,7 @@ def linalg_lstsq(
             ``"gels"`` needs full rank, and gives the squared residuals of a tall matrix;
             ``"gelsd"`` and ``"gelss"`` give both, and the singular values.
 
-    >>> linalg.lstsq(jnp.ones((4, 1)), jnp.array([1.0, 1.0, 3.0, 3.0])).solution
+    >>> linalg.lstsq(jnp.ones((4, 1)), jnp.array([1.0, 1.0, 3.0, 3.0])).solution.round()
     Array([2.], dtype=float32)
     """
     check_matrices("input", input)
@@ -179,7 +179,7 @@ def linalg_lstsq(
         require_regular("input", first_zero(triangle))
         rank, rtol = jnp.zeros(0, index_dtype()), jnp.zeros_like(rtol)
     else:
-        x, rank, found = fit_by_svd(*constants, rtol)
+        x, rank, found = shortest_fit(*constants, rtol)
         rank, values = _unless_nan(rank, found), values if method == "gelsy" else found
     x = as_fit(x, input, right, rtol)
     if method != "gelsy" and input.shape[-2] > input.shape[-1]:

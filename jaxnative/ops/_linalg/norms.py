@@ -119,7 +119,8 @@ def linalg_norm(
     if len(dims) not in (1, 2):
         raise ValueError(f"dim must name 1 or 2 dimensions, got {dims}")
     if ord is not None and (len(dims) == 2 or isinstance(ord, str)):
-        return linalg_matrix_norm(input, ord, dims, keepdim, dtype=dtype)
+        order = admit_static("ord", ord)
+        return linalg_matrix_norm(input, order, dims, keepdim, dtype=dtype)
     return linalg_vector_norm(input, 2 if ord is None else ord, dims, keepdim, dtype=dtype)
 
 

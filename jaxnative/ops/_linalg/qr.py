@@ -12,7 +12,7 @@ from jaxnative._core.dtypes import check_same_dtype
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.linalg.products import adjoint
-from jaxnative._kernels.linalg.reflections import leading_columns, reflect
+from jaxnative._kernels.linalg.reflections import leading_columns, packed_qr, reflect
 from jaxnative._xla.cutting import reaches
 from jaxnative.ops._linalg.checks import check_matrices
 
@@ -54,8 +54,7 @@ def geqrf(input: Tensor) -> Geqrf:
            [ 1.]], dtype=float32), tau=Array([1.], dtype=float32))
     """
     check_matrices("input", input)
-    transposed, tau = jnp.linalg.qr(input, mode="raw")
-    return Geqrf(transposed.mT, tau)
+    return Geqrf(*packed_qr(input))
 
 
 def _check_reflections(input: Array, name: str, scales: Array) -> None:

@@ -8,12 +8,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
+from jaxnative._kernels.linalg.eigenvectors import eig, eigenvalues
 from jaxnative._kernels.linalg.hermitian import eigh
-from jaxnative._kernels.linalg.matrices import finite_part
 from jaxnative._kernels.linalg.singular import singular_values, svd
 from jaxnative.ops._linalg.checks import (
     check_matrices,
@@ -36,19 +36,6 @@ class SVD(NamedTuple):
     Vh: Array
 
 
-def _general(input: Array, with_vectors: bool) -> tuple[list[Array], Array]:
-    check_square_matrices("input", input)
-    require_finite("input", input)
-    matrices, valid = finite_part(input)
-    results = lax.linalg.eig(
-        matrices,
-        compute_left_eigenvectors=False,
-        compute_right_eigenvectors=with_vectors,
-        enable_eigvec_derivs=True,
-    )
-    return results, valid
-
-
 @op(aliases={"A": "input"})
 def linalg_eig(input: Tensor) -> Eigen:
     """The complex eigenvalues, in no set order, and a column of length 1 for each. Not on TPU.
@@ -56,8 +43,9 @@ def linalg_eig(input: Tensor) -> Eigen:
     >>> linalg.eig(jnp.array([[0.0, -1.0], [1.0, 0.0]])).eigenvalues.imag
     Array([ 1., -1.], dtype=float32)
     """
-    (values, vectors), valid = _general(input, True)
-    return Eigen(values * valid[..., 0], vectors * valid)
+    check_square_matrices("input", input)
+    require_finite("input", input)
+    return Eigen(*eig(input))
 
 
 @op(aliases={"A": "input"}, aten=["_linalg_eigvals"])
@@ -67,8 +55,9 @@ def linalg_eigvals(input: Tensor) -> Array:
     >>> linalg.eigvals(jnp.array([[2.0, 1.0], [0.0, 3.0]]))
     Array([2.+0.j, 3.+0.j], dtype=complex64)
     """
-    [values], valid = _general(input, False)
-    return values * valid[..., 0]
+    check_square_matrices("input", input)
+    require_finite("input", input)
+    return eigenvalues(input)
 
 
 @op(aliases={"A": "input"})

@@ -82,7 +82,13 @@ TestCholesky = suite(
         SINGLE,
         opinfo=OpInfo(reference=invert_with_one_triangle),
     ),
-    Row("cholesky_solve", systems, solve_with_one_triangle, dtypes=DTYPES),
+    Row(
+        "cholesky_solve",
+        systems,
+        solve_with_one_triangle,
+        DTYPES,
+        opinfo=OpInfo(reference=solve_with_one_triangle),
+    ),
     Row(
         "cholesky_solve_helper",
         matched_systems,

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import numpy as np
 import pytest
 import torch
@@ -92,3 +93,11 @@ def test_a_deficient_matrix_has_the_shortest_solution(driver):
 def test_rcond_cuts_off_small_singular_values():
     call = Call(graded(Maker(torch.float32)), torch.ones(3), 0.25)
     check_call(linalg.lstsq, torch.linalg.lstsq, call, signed_zeros=False)
+
+
+def test_a_wide_matrix_of_deficient_rank_among_others_under_vmap():
+    make = Maker(torch.complex64)
+    a, b = torch.stack([make(3, 1) @ make(1, 4), regular(make, size=4)[:3]]), make(2, 3, 2)
+    wanted = torch.linalg.lstsq(a, b, driver="gelsd")
+    solution, _, rank, _ = jax.vmap(linalg.lstsq)(a.numpy(), b.numpy())
+    assert_matches([solution, rank], [wanted.solution, wanted.rank], signed_zeros=False)

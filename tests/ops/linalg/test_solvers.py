@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxnative import linalg, ops
-from tests.harness import FREE, Call, Maker, assert_matches, assert_refused, suite
+from tests.harness import FREE, Call, Maker, OpInfo, assert_matches, assert_refused, suite
 from tests.ops.linalg.matrices import definite, regular, row, singular
 
 
@@ -71,6 +71,8 @@ TestSolvers = suite(
         "linalg.tensorsolve",
         tensor_systems,
         symbolic=lambda make: Call(regular(make, size=FREE), make(FREE)),
+        # The table's matrices are random, and a gradient's error has their condition squared.
+        opinfo=OpInfo(tolerance=dict.fromkeys((torch.float32, torch.complex64), (1e-4, 1e-4))),
     ),
 )
 

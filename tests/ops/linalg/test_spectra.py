@@ -50,6 +50,7 @@ def general_parts(result):
 
 def squares(make):
     yield Call(definite(make, 2) + make.of([[0, 5, 0], [-5, 0, 0], [0, 0, 0]]))
+    yield Call(make(0, 0))
     yield Call(make(2, 3))
 
 
@@ -117,11 +118,22 @@ def test_equal_values_have_a_gradient(name):
     np.testing.assert_allclose(jax.jit(jax.grad(total))(jnp.eye(3)), np.eye(3), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["eigh", "svd"])
+@pytest.mark.parametrize("name", ["eig", "eigh", "svd"])
 def test_the_gradient_of_a_vector_scales_with_a_huge_matrix(name):
-    a = definite(Maker(torch.float32)).numpy()
-    gradient = jax.jit(jax.grad(lambda a: getattr(linalg, name)(a)[name == "eigh"][0, 0] ** 2))
-    np.testing.assert_allclose(1e25 * gradient(1e25 * a), gradient(a), atol=1e-5)
+    def loss(a):
+        return jnp.sum(jnp.abs(getattr(linalg, name)(a)[name != "svd"]) ** 4)
+
+    a, gradient = definite(Maker(torch.float32)).numpy(), jax.jit(jax.grad(loss))
+    np.testing.assert_allclose(1e25 * gradient(1e25 * a), gradient(a), atol=1e-5, equal_nan=False)
+
+
+@pytest.mark.parametrize(("dtype", "far"), [(np.float32, 1e37), (np.complex128, 1e300)])
+def test_eigenvalues_scale_with_a_huge_or_tiny_matrix(dtype, far):
+    scales = np.array([0, 1, far, 1 / far, far**0.33, far**-0.34])[:, None]
+    batch = (scales[..., None] * [[2, 1], [2, 3]]).astype(dtype)
+    with jax.enable_x64(dtype == np.complex128):
+        for values in (linalg.eigvals(batch), linalg.eig(batch).eigenvalues):
+            np.testing.assert_allclose(np.sort(np.asarray(values)), scales * [1, 4], rtol=1e-6)
 
 
 def test_second_derivative_of_an_eigenvalue():
