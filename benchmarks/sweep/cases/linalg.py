@@ -44,6 +44,11 @@ def _same_magnitudes(result: np.ndarray[Any, Any], expected: np.ndarray[Any, Any
     near(1e-2)(np.sort(np.abs(result), None), np.sort(np.abs(expected), None))
 
 
+def _factor_and_failure(a: Array) -> tuple[Array, Array]:
+    factor = _CHOLESKY(a)
+    return factor, jnp.isnan(jnp.diagonal(factor)).any()
+
+
 def _fit_and_rank(a: Array, b: Array) -> tuple[Array, Array]:
     return jnp.linalg.lstsq(a, b)[::2]
 
@@ -80,7 +85,7 @@ CASES = [
     ),
     case("linalg.det", _TINY, stock=jnp.linalg.det),
     case("linalg.slogdet", _LARGE, check=_LOOSE, stock=jnp.linalg.slogdet),
-    case("linalg.cholesky_ex", _definite(_LARGE), stock=_CHOLESKY),
+    case("linalg.cholesky_ex", _definite(_LARGE), stock=_factor_and_failure),
     case("linalg.lu_factor_ex", _LARGE, stock=jsl.lu_factor),
     case("linalg.inv_ex", _LARGE, stock=jnp.linalg.inv),
     case("linalg.solve_ex", _LARGE, normal(_SIZE), stock=jnp.linalg.solve),
