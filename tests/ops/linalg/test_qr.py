@@ -2,7 +2,7 @@
 
 import torch
 
-from jaxnative import linalg
+from jaxnative import linalg, ops
 from tests.harness import Call, Maker, Row, check_call, suite
 from tests.ops.linalg.matrices import row
 from tests.ops.linalg.sums import SUMS
@@ -32,3 +32,11 @@ TestQR = suite(
 def test_the_modes_that_pytorch_cannot_differentiate():
     for mode in ("r", "complete"):
         check_call(linalg.qr, torch.linalg.qr, Call(Maker(torch.float32)(3, 2), mode))
+
+
+def test_many_reflections_are_applied_in_blocks():
+    make, tolerance = Maker(torch.float32), (1e-4, 1e-4)
+    a = make(2, 200, 195, low=-1, high=1) + 30 * torch.eye(200, 195)
+    check_call(ops.ormqr, torch.ormqr, Call(*torch.geqrf(a), make(2, 200, 2)), tolerance=tolerance)
+    call = Call(a, make(1, 200, 2), driver="gels")
+    check_call(linalg.lstsq, torch.linalg.lstsq, call, tolerance=tolerance)
