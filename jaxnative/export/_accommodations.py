@@ -53,7 +53,18 @@ def _attributes_kept(module: torch.nn.Module) -> Iterator[None]:
                 del vars(each)[name]
 
 
-def _watcher(lost: set[str]) -> contextlib.AbstractContextManager[Any]:
+def _is_tangled(size: Any) -> bool:
+    """Whether it is made of two free sizes that were each padded to a multiple, as Swin's are.
+
+    PyTorch reasons about such a size for minutes.
+    """
+    from torch.utils._sympy.functions import Mod, PythonMod
+
+    remainders = () if isinstance(size, int) else size.node.expr.atoms(Mod, PythonMod)
+    return len({frozenset(each.free_symbols) for each in remainders}) > 1
+
+
+def _watcher(lost: set[str], may_give_up: bool) -> contextlib.AbstractContextManager[Any]:
     import torch
     from torch._subclasses import FakeTensor
 
@@ -76,14 +87,21 @@ def _watcher(lost: set[str]) -> contextlib.AbstractContextManager[Any]:
                 frames = (frame for frame, _ in traceback.walk_stack(None))
                 kinds = (each.f_locals["cls"] for each in frames if each.f_code is applying)
                 lost.update(f"{kind.__name__}.backward" for kind in kinds)
-            return func(*args, **kwargs or {})
+            result = func(*args, **kwargs or {})
+            is_tensor = isinstance(result, FakeTensor) and not result.is_nested
+            if may_give_up and is_tensor and any(map(_is_tangled, result.shape)):
+                raise NotImplementedError("too many sizes are free")
+            return result
 
     return Watcher()
 
 
 @contextlib.contextmanager
-def accommodated(module: torch.nn.Module) -> Iterator[set[str]]:
-    """Surrounds an export. The set then names the backward code that its graph lacks."""
+def accommodated(module: torch.nn.Module, *, may_give_up: bool) -> Iterator[set[str]]:
+    """Surrounds an export. The set then names the backward code that its graph lacks.
+
+    With ``may_give_up``, it raises where the export would be far quicker with fewer free sizes.
+    """
     lost = {
         f"the backward hook of {name or 'the top module'}"
         for name, owner in (*module.named_modules(), *module.named_parameters())
@@ -93,5 +111,5 @@ def accommodated(module: torch.nn.Module) -> Iterator[set[str]]:
         for shortcut in _shortcuts():
             stack.enter_context(_replaced(*shortcut))
         stack.enter_context(_attributes_kept(module))
-        stack.enter_context(_watcher(lost))
+        stack.enter_context(_watcher(lost, may_give_up))
         yield lost

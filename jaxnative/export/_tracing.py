@@ -118,7 +118,7 @@ def trace(
                 torch.inference_mode(False),
                 torch.enable_grad(),
                 free_lengths(),
-                accommodated(module) as lost,
+                accommodated(module, may_give_up=dynamic_shapes is None) as lost,
             ):
                 exported = torch.export.export(
                     module, example.args, example.kwargs, dynamic_shapes=shapes, strict=False

@@ -86,6 +86,14 @@ def test_sizes_that_go_to_numpy_are_fixed():
         model(np.ones((3, 5, 6)))
 
 
+def test_two_sizes_that_are_padded_to_windows_are_fixed():
+    class Windows(nn.Module):
+        def forward(self, x):
+            return nn.functional.pad(x, (0, -x.shape[2] % 4, 0, -x.shape[1] % 4)).flatten(1)
+
+    assert "x: float32[a, 5, 6]" in repr(export.from_torch(Windows(), EXAMPLE))
+
+
 def test_a_distribution_samples_by_the_key():
     model = export.from_torch(Net(lambda self, x: Normal(0 * x + 3, 2.0).rsample()), EXAMPLE)
     drawn = model(np.ones((50, 50, 6)), key=jax.random.key(0))
