@@ -77,9 +77,7 @@ def main() -> None:
         printed = subprocess.check_output([sys.executable, "-c", LOADING, path])
     seconds, peak, weights = map(float, printed.split())
 
-    print(
-        f"JAX {jax.__version__} and PyTorch {torch.__version__}, on {jax.devices()[0].device_kind}.\n"
-    )
+    print(f"JAX {jax.__version__} and PyTorch {torch.__version__}\n")
     print(tables.header("Stage", "First (s)", "Median (s)"))
     for stage, first in rounds[0].items():
         median = statistics.median(each[stage] for each in rounds)

@@ -43,14 +43,21 @@ def _shortcuts() -> list[tuple[Any, str, Any]]:
 
 @contextlib.contextmanager
 def _attributes_kept(module: torch.nn.Module) -> Iterator[None]:
-    """An attribute that ``forward`` adds would be left holding a tensor without values."""
+    """Removes the attributes that ``forward`` adds, if they hold tensors without values.
+
+    Others stay: one may record that hooks were installed, which stay too.
+    """
+    from torch._subclasses import FakeTensor
+    from torch.utils._pytree import tree_leaves
+
     before = {each: set(vars(each)) for each in module.modules()}
     try:
         yield
     finally:
         for each, names in before.items():
             for name in vars(each).keys() - names:
-                del vars(each)[name]
+                if any(isinstance(x, FakeTensor) for x in tree_leaves(vars(each)[name])):
+                    del vars(each)[name]
 
 
 def _is_tangled(size: Any) -> bool:

@@ -65,6 +65,18 @@ def test_matches_pytorch(module):
     assert_matches(model, module, {"input": torch.randn(3, 7, 6)})
 
 
+def test_a_hook_that_forward_installs_once_is_not_installed_again():
+    def installs(self, x):
+        if not hasattr(self, "hook"):
+            self.hook = self.layer.register_forward_hook(lambda layer, args, output: 2 * output)
+        return self.layer(x)
+
+    module = Net(installs)
+    export.from_torch(module, EXAMPLE)
+    module(*EXAMPLE)
+    assert len(module.layer._forward_hooks) == 1
+
+
 def test_pytorch_is_left_as_it_was_after_a_failure():
     detect = nn.modules.transformer._detect_is_causal_mask
     with pytest.raises(ValueError, match="ZeroDivisionError"):
