@@ -52,6 +52,20 @@ def is_honoured() -> bool:
     return len(re.findall(r' call\(.*xla_cpu_small_call="true"', main)) == 2
 
 
+@functools.cache
+def writes_bfloat16_in_place() -> bool:
+    """False in JAX 0.10, which widens the whole array to write a row, and rounds it again."""
+
+    def fill(x: Array, row: Array) -> Any:
+        return lax.fori_loop(
+            0, len(x), lambda i, x: lax.dynamic_update_index_in_dim(x, row, i, 0), x
+        )
+
+    shapes = (jax.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in [(512, 128), (128,)])
+    program = jax.jit(fill).lower(*shapes).compile().as_text()
+    return program is not None and "f32[512,128]" not in program
+
+
 def core_count() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

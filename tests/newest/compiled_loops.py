@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxnative import optim
@@ -74,13 +75,14 @@ def check_step(opt, dtype="float32", shapes=((1024, 512), (2**19 + 77,), (512, 2
 
 def check_agreement(opt, dtype):
     """With the plain path, which an eager step takes."""
-    param, grad = np.random.default_rng(0).standard_normal((2, 2**19 + 77)).astype(dtype)
+    param, grad = np.random.default_rng(0).standard_normal((2, 2**19 + 77)).astype(jnp.dtype(dtype))
     expected = opt.step([param], [grad], opt.init([param]), grad_scale=4.0)
     step = check_step(opt, dtype, [param.shape])
-    actual = step([jax.numpy.array(param)], opt.init([param]), ([grad], False, 4.0))
-    within = 4 * float(np.finfo(dtype).eps)
+    actual = step([jnp.array(param)], opt.init([param]), ([grad], False, 4.0))
+    within = 4 * float(jnp.finfo(dtype).eps)
     for ours, plain in zip(*map(jax.tree.leaves, (actual, expected)), strict=True):
-        np.testing.assert_allclose(ours, plain, within, within)
+        if ours.dtype != np.int16:  # A remainder shows differences below the last digit.
+            np.testing.assert_allclose(np.float32(ours), np.float32(plain), within, within)
 
 
 @mock.patch.object(whole_loops, "core_count", mock.Mock(return_value=2))
@@ -90,6 +92,11 @@ def main():
     check_step(optim.SGD(momentum=0.9))
     check_agreement(optim.AdamW(amsgrad=True), "float32")
     check_agreement(optim.RMSprop(momentum=0.5, centered=True), "float16")
+    if jax.__version_info__ >= (0, 12):
+        assert whole_loops.writes_bfloat16_in_place()
+        check_step(optim.AdamW(), "bfloat16")
+        check_agreement(optim.Adam(weight_decay=0.1), "bfloat16")
+        check_agreement(optim.AdamW(kahan_sum=True), "bfloat16")
     print(f"jax-{jax.__version__}: each large leaf is stepped in one kernel")
 
 

@@ -46,13 +46,10 @@ class _State(NamedTuple):
 
 def choose(formula: Formula, leaves: Sequence[Arrays], grads: Sequence[Array]) -> list[int]:
     """The indices of the leaves that one pass is faster for, in the order to start them."""
-    sizes = {
-        index: grad.size
-        for index, (leaf, grad) in enumerate(zip(leaves, grads, strict=True))
-        if reaches(grad.size, SMALLEST) and _can_loop(leaf, grad)
-    }
-    if not (formula.elementwise and sizes and whole_loops.is_available()):
+    large = [index for index, grad in enumerate(grads) if reaches(grad.size, SMALLEST)]
+    if not (formula.elementwise and large and whole_loops.is_available()):
         return []
+    sizes = {index: grads[index].size for index in large if _can_loop(leaves[index], grads[index])}
     cores, total = whole_loops.core_count(), sum(sizes.values())
     chosen = sorted((i for i in sizes if sizes[i] * cores <= _LEAD * total), key=sizes.__getitem__)
     if _LEAD * min(-(-len(chosen) // _TASKS_A_CORE), _MOST_CORES) < cores:
@@ -63,8 +60,8 @@ def choose(formula: Formula, leaves: Sequence[Arrays], grads: Sequence[Array]) -
 
 def _can_loop(leaf: Arrays, grad: Array) -> bool:
     arrays = [grad, *leaf.values()]
-    # bfloat16 is copied to integers and back. That pays only where the plain passes copy it too.
-    if "compensation" not in leaf and any(x.dtype == jnp.bfloat16 for x in arrays):
+    # A copy as integers pays only where the plain passes make copies too.
+    if "compensation" not in leaf and any(map(_needs_integers, arrays)):
         return False
     is_real = all(x.dtype.itemsize > 1 and not jnp.iscomplexobj(x) for x in arrays)
     return is_real and len(leaf) > 1 and grad.size < _LARGEST and is_on_one_device(*arrays)
@@ -183,8 +180,11 @@ def _write(x: Array, row: Array, start: Array) -> Array:
 
 
 def _as_writable(x: Array) -> Array:
-    """To write a row of bfloat16, XLA would widen the whole array and round it again."""
-    return lax.bitcast_convert_type(x, jnp.uint16) if x.dtype == jnp.bfloat16 else x
+    return lax.bitcast_convert_type(x, jnp.uint16) if _needs_integers(x) else x
+
+
+def _needs_integers(x: Array) -> bool:
+    return x.dtype == jnp.bfloat16 and not whole_loops.writes_bfloat16_in_place()
 
 
 def _as_numbers(x: Array) -> Array:
