@@ -81,9 +81,13 @@ def update_in_one_pass(
     proceeds = True if skip is None else ~skip
     columns = jnp.broadcast_arrays(*map(jnp.atleast_1d, (*numbers, proceeds)))
     table = jnp.stack([column.astype(c.lr.dtype) for column in columns], 1)
-    stepped, in_use = [], []
+    # The runtime takes tasks as they become ready. This costs all loops but the first one more.
+    later = jnp.concatenate([table, table[:1]])
+    stepped: list[Arrays] = []
+    in_use = []
     for leaf, grad, index in zip(leaves, grads, indices, strict=True):
-        line = lax.dynamic_index_in_dim(table, index, keepdims=False, allow_negative_indices=False)
+        source = later if stepped else table
+        line = lax.dynamic_index_in_dim(source, index, keepdims=False, allow_negative_indices=False)
         first = _first_state(leaf, line)
         (arrays, *rest), line = whole_loops.as_one_kernel(
             _loop(formula, layout, first, _as_writable(grad.ravel()), line)
