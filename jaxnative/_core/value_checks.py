@@ -15,7 +15,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxnative._xla.cutting import reaches
 from jaxnative._xla.host import to_host
+
+_FEWEST_SEARCHED_ON_FAILURE = 1 << 14
 
 # A user context is part of jit's cache key, so a function traced without checks is traced again.
 _enabled = jax.make_user_context(default_value=False)
@@ -67,13 +70,25 @@ def require(
     holds = jnp.asarray(holds)
     if holds.size == 0:
         return
-    culprits = {name: _at_first_failure(holds, value) for name, value in values.items()}
-    verdicts.append(Verdict(jnp.all(holds), culprits, message, error))
+    always = jnp.all(holds)
+    culprits = {name: _culprit(holds, always, value) for name, value in values.items()}
+    verdicts.append(Verdict(always, culprits, message, error))
 
 
-def _at_first_failure(holds: Array, value: ArrayLike) -> Array:
+def _culprit(holds: Array, always: Array, value: ArrayLike) -> Array:
+    """The search takes longer than most ops do, so a large one waits for a failure."""
+    array = jnp.asarray(jax.lax.stop_gradient(value))
+    is_large = array.ndim > 0 and reaches(holds.size, _FEWEST_SEARCHED_ON_FAILURE)
+    if not is_large or not jax.typeof(holds).sharding.mesh.empty:
+        return _at_first_failure(holds, array)
+    found: Array = jax.lax.cond(
+        always, lambda: jnp.zeros((), array.dtype), lambda: _at_first_failure(holds, array)
+    )
+    return found
+
+
+def _at_first_failure(holds: Array, value: Array) -> Array:
     """Uses reductions alone, since a mesh with explicit axes refuses to flatten or to index."""
-    value = jnp.asarray(jax.lax.stop_gradient(value))
     if value.ndim:
         value = value + jnp.zeros_like(holds, value.dtype)  # Takes its shape and its sharding.
     while value.ndim:

@@ -135,6 +135,18 @@ def test_a_bad_value_raises_eagerly_and_under_checks_only():
         assert function(*operands).tolist() == [0, 0, 0]
 
 
+def test_the_first_bad_value_of_a_large_array_is_named():
+    chances = np.full((2, 2**14), 0.5, np.float32)
+    loss = ops.binary_cross_entropy
+    np.testing.assert_allclose(loss(chances, chances), np.log(2), 1e-5)
+    bad = chances.copy()
+    bad[1, [77, 99]] = 3, 2
+    assert_refused(loss, bad, chances, match=r"input must be in \[0, 1\], got 3.0")
+    with jaxnative.checks():
+        error, _ = checkify.checkify(jax.vmap(loss))(bad, chances)
+    assert "got 3.0" in error.get()
+
+
 def test_a_result_that_no_memory_holds_is_refused():
     assert_refused(ops.zeros, 2**40, 2**40, match="too large", error=ValueError)
     assert_refused(ops.expand_copy, X, (2**40, 2**40, 3), match="too large", error=ValueError)
