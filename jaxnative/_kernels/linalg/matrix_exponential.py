@@ -9,12 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._core.dtypes import matmul_precision
 from jaxnative._core.settings import own_settings
+from jaxnative._kernels.linalg.products import matrix_product
 from jaxnative._kernels.math.float_bits import frexp
 from jaxnative._xla.batching import largest_in_batch
-from jaxnative._xla.cutting import reaches
-from jaxnative._xla.platforms import on_cpu
 
 Step = Callable[[Array, Array], Array]
 
@@ -23,33 +21,19 @@ _REACH = 1.4
 _DEGREES = {32: 12, 64: 20}
 # Norms are taken of the matrix times 2 ** -_HEADROOM, so that a column's sum cannot overflow.
 _HEADROOM = 16
-# On CPU, XLA makes a library call for each matrix of these sides, which dwarfs the product.
-_SIDES_CALLED_SINGLY = range(4, 8)
-_SMALLEST_BATCH = 32
-
-
-def _matmul(a: Array, b: Array) -> Array:
-    def by_elements(a: Array, b: Array) -> Array:
-        return jnp.sum(a[..., None] * b[..., None, :, :], -2)
-
-    plain = functools.partial(jnp.matmul, precision=matmul_precision())
-    is_batch = reaches(math.prod(a.shape[:-2]), _SMALLEST_BATCH)
-    if a.shape[-1] not in _SIDES_CALLED_SINGLY or not is_batch:
-        return plain(a, b)
-    return on_cpu(by_elements, plain, a, b)
 
 
 def _taylor(a: Array) -> Array:
     """Horner's rule in the fourth power (Paterson and Stockmeyer): 5 products for degree 12."""
     degree = _DEGREES[jnp.finfo(a.dtype).bits]
-    square = _matmul(a, a)
-    powers = (jnp.eye(a.shape[-1], dtype=a.dtype), a, square, _matmul(square, a))
-    fourth = _matmul(square, square)
+    square = matrix_product(a, a)
+    powers = (jnp.eye(a.shape[-1], dtype=a.dtype), a, square, matrix_product(square, a))
+    fourth = matrix_product(square, square)
     result = fourth * (1 / math.factorial(degree))
     for lowest in range(degree - 4, -1, -4):
         for k in (3, 2, 1, 0):
             result += powers[k] * (1 / math.factorial(lowest + k))
-        result = _matmul(fourth, result) if lowest else result
+        result = matrix_product(fourth, result) if lowest else result
     return result
 
 
@@ -64,7 +48,7 @@ def _exponential(a: Array, repeat: Callable[[Step, Array, Array], Array]) -> Arr
         a *= jnp.where(finite, jnp.ldexp(jnp.ones_like(norm), -part), jnp.nan).astype(a.dtype)
 
     def square(turn: Array, x: Array) -> Array:
-        return jnp.where(turn < halvings, _matmul(x, x), x)
+        return jnp.where(turn < halvings, matrix_product(x, x), x)
 
     return repeat(square, largest_in_batch(halvings), _taylor(a))
 

@@ -1,6 +1,7 @@
 """Matrix products and convolutions that accumulate half precision in float32."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -8,7 +9,12 @@ from jax import Array
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import compute_dtype, matmul_precision, widen
+from jaxnative._xla.cutting import reaches
 from jaxnative._xla.platforms import on_cpu
+
+# On CPU, XLA makes a library call for each matrix of these sides, which dwarfs the product.
+_SIDES_CALLED_SINGLY = range(4, 8)
+_SMALLEST_BATCH = 32
 
 
 def accumulating(product: Callable[..., Array], a: Array, b: Array) -> Array:
@@ -39,7 +45,18 @@ def accumulating(product: Callable[..., Array], a: Array, b: Array) -> Array:
 
 def matrix_product(a: Array, b: Array) -> Array:
     """``a @ b`` for operands of one dtype, in the dtype that they compute in."""
-    return accumulating(jnp.matmul, a, b)
+    plain = functools.partial(accumulating, jnp.matmul)
+    return on_cpu(_by_elements, plain, a, b) if _are_many_and_tiny(a, b) else plain(a, b)
+
+
+def _are_many_and_tiny(a: Array, b: Array) -> bool:
+    is_batch = all(reaches(math.prod(x.shape[:-2]), _SMALLEST_BATCH) for x in (a, b))
+    return is_batch and all(side in _SIDES_CALLED_SINGLY for side in (*a.shape[-2:], b.shape[-1]))
+
+
+def _by_elements(a: Array, b: Array) -> Array:
+    terms = widen(a)[..., None] * widen(b)[..., None, :, :]
+    return jnp.sum(terms, -2, terms.dtype)
 
 
 def adjoint(x: Array) -> Array:

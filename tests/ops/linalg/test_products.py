@@ -11,7 +11,16 @@ import torch
 
 from jaxnative import ops
 from jaxnative.nn import functional as F
-from tests.harness import Call, Maker, OpInfo, Row, assert_refused, check_call, suite
+from tests.harness import (
+    Call,
+    Maker,
+    OpInfo,
+    Row,
+    assert_refused,
+    check_call,
+    check_gradient,
+    suite,
+)
 from tests.ops.linalg.sums import SUMS
 
 SINGLE = (torch.float32,)
@@ -108,6 +117,17 @@ def test_half_precision_is_rounded_after_scaling_or_not_at_all():
 def test_beta_has_a_gradient_at_zero():
     a = jnp.full((1, 1), 3.0)
     assert jax.grad(lambda beta: ops.addmm(a, a, a, beta=beta).sum())(0.0) == 3
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float32, torch.complex64])
+def test_many_tiny_matrices(dtype):
+    make = Maker(dtype)
+    call = Call(make(2, 1, 16, 5, 4), make(2, 16, 4, 7))
+    check_call(
+        ops.matmul, torch.matmul, call, tolerance=SUMS["tolerance"].get(dtype), signed_zeros=False
+    )
+    if dtype == torch.float32:
+        check_gradient(ops.matmul, torch.matmul, call, tolerance=SUMS["tolerance"][dtype])
 
 
 @pytest.mark.parametrize("name", ["mm", "bmm", "mv", "dot"])
