@@ -4,12 +4,14 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math import elementary
 from jaxnative._kernels.math.polygamma import BERNOULLI, series_lengths
 from jaxnative._kernels.math.power import power
+from jaxnative._xla.batching import largest_in_batch
+from jaxnative._xla.platforms import on_cpu
 
 
 def _power_sum(s: Array, q: Array) -> Array:
@@ -26,16 +28,25 @@ def _power_sum(s: Array, q: Array) -> Array:
     return power(q, 1 - s) * (head * inverse + jnp.where(decay == 0, 0, tail))
 
 
-def _zeta(s: Array, q: Array) -> Array:
-    s, q = jnp.broadcast_arrays(s, q)
+def _with_reflection(s: Array, q: Array) -> Array:
     below = jnp.floor(q)
     # The terms on the negative axis are those of a sum that runs left from 0, and stops at q.
     starts = jnp.stack([jnp.where(q < 0, q - below, q), jnp.abs(below + 1 - q), jnp.abs(1 - q)])
     ahead, behind, beyond = jnp.unstack(_power_sum(s[None], starts))
     sign = jnp.where(s == 2 * jnp.floor(s / 2), 1, -1).astype(s.dtype)
     reflected = jnp.where(s == jnp.floor(s), ahead + sign * behind - sign * beyond, jnp.nan)
-    value = jnp.where(q < 0, reflected, ahead)
-    is_pole = (s == 1) | ((q <= 0) & (q == below))
+    return jnp.where(q < 0, reflected, ahead)
+
+
+def _reflected_if_needed(s: Array, q: Array) -> Array:
+    value: Array = lax.cond(largest_in_batch(q < 0), _with_reflection, _power_sum, s, q)
+    return value
+
+
+def _zeta(s: Array, q: Array) -> Array:
+    s, q = jnp.broadcast_arrays(s, q)
+    value = on_cpu(_reflected_if_needed, _with_reflection, s, q)
+    is_pole = (s == 1) | ((q <= 0) & (q == jnp.floor(q)))
     return jnp.where(s < 1, jnp.nan, jnp.where(is_pole, jnp.inf, value))
 
 
