@@ -36,8 +36,6 @@ def check_fit(name: str, arrays: Any, tensors: Tensors) -> None:
     for key, array in arrays.items():
         if not isinstance(array, Array | np.ndarray):
             raise TypeError(f"{name}[{key!r}] must be an array, got a {type(array).__name__}")
-        if isinstance(array, Array) and array.is_deleted():
-            raise ValueError(f"{name}[{key!r}] was donated; put the new arrays in with _replace")
         if array.shape != (shape := tuple(tensors[key].shape)):
             raise ValueError(f"{name}[{key!r}] must have shape {shape}, got {array.shape}")
 
@@ -45,4 +43,9 @@ def check_fit(name: str, arrays: Any, tensors: Tensors) -> None:
 def overwrite(tensors: Tensors, arrays: Mapping[str, Array]) -> None:
     """Each tensor keeps its identity, dtype and device, and so its ties and its optimizer."""
     for name, tensor in tensors.items():
-        tensor.detach().copy_(to_torch(arrays[name]))
+        value = to_torch(arrays[name]).to(tensor.device)
+        if value.equal(tensor.to(value.dtype)):
+            continue  # A float64 constant keeps the digits that JAX never had.
+        if 0 in tensor.stride():  # An expanded tensor cannot be written to.
+            tensor.data = tensor.detach().contiguous()
+        tensor.detach().copy_(value)

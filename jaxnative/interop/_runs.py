@@ -6,7 +6,9 @@ import copy
 import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 from jax import Array
+from jax.tree_util import keystr
 
 from jaxnative._core.errors import entry_point
 from jaxnative.interop._matching import Link, TorchGroup
@@ -120,6 +122,9 @@ def run_to_torch(
     """
     if not isinstance(run, Run):
         raise TypeError(f"run must be an interop.Run, got a {type(run).__name__}")
+    for path, leaf in jax.tree.leaves_with_path(run):
+        if isinstance(leaf, Array) and leaf.is_deleted():
+            raise ValueError(f"run{keystr(path)} was donated; put in the new arrays with _replace")
     rule, (params, buffers), groups = _inspect(module, optimizer, scaler)
     check_state(run.opt, run.state)
     check_rule(run.opt, rule)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import array
 import copy
 import dataclasses
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,9 +16,11 @@ from jax import Array
 from jaxnative._core.compilation import compiled
 from jaxnative._core.types import Static, Tensor
 from jaxnative._core.value_checks import require
-from jaxnative.interop._records import Rule, read_options
+from jaxnative.interop._records import Rule, shared_options
 from jaxnative.optim._scheduler import LRScheduler
 from jaxnative.optim.lr_scheduler._curves import as_float
+
+_UNSCHEDULABLE = "the scheduler changes {}, but only lr and momentum can be scheduled"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,31 +70,31 @@ def rehearsal(scheduler: Any, optimizer: Any, module: Any) -> Any:
     return copy.deepcopy(scheduler, memo)
 
 
-def advance(scheduler: Any, epochs: int) -> None:
+def advance(scheduler: Any, epochs: int, after_each: Callable[[], None] = lambda: None) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
         for _ in range(epochs):
             scheduler.step()
+            after_each()
 
 
 def tabulate(rule: Rule, scheduler: Any, first: int, last: int, every: int) -> TabulatedLR:
     """Steps ``scheduler`` from the epoch ``first``, where it is, to ``last``."""
+    groups, values = scheduler.optimizer.param_groups, array.array("d")
+    others = [key for key in shared_options(rule) if key not in ("lr", "momentum", "betas")]
+    fixed = [{key: group.get(key) for key in others}.items() for group in groups]
 
-    def read() -> list[dict[str, Any]]:
-        groups = [read_options(rule, group) for group in scheduler.optimizer.param_groups]
-        for own in groups:
-            if "betas" in own:
-                own["momentum"], own["betas[1]"] = own.pop("betas")
-        return groups
+    def note() -> None:
+        for group, kept in zip(groups, fixed, strict=True):
+            values.extend((group["lr"], *group.get("betas", (group.get("momentum", 0), 0))))
+            if changed := [key for key, value in kept if group.get(key) != value]:
+                raise ValueError(_UNSCHEDULABLE.format(changed[0]))
 
-    start, rows, moved = read(), [], {"lr"}
-    for epoch in range(first, last + 1):
-        advance(scheduler, int(epoch > first))
-        groups = read()
-        rows.append([(own["lr"], own.get("momentum", 0.0)) for own in groups])
-        for own, before in zip(groups, start, strict=True):
-            moved |= {key for key in own if own[key] != before[key]}
-    if others := moved - {"lr", "momentum"}:
-        raise ValueError(f"the scheduler changes {min(others)}; only lr and momentum can follow it")
-    table = np.array(rows, float).transpose(1, 2, 0)[:, : len(moved)]
-    return TabulatedLR(first, len(rows), every, tuple(sorted(moved)), table.tobytes())
+    note()
+    advance(scheduler, last - first, note)
+    table = np.reshape(values, (-1, len(groups), 3)).transpose(1, 2, 0)
+    _, moves_momentum, moves_beta2 = np.ptp(table, 2).any(0)
+    if moves_beta2:
+        raise ValueError(_UNSCHEDULABLE.format("betas[1]"))
+    options = ("lr", "momentum") if moves_momentum else ("lr",)
+    return TabulatedLR(first, last - first + 1, every, options, table[:, : len(options)].tobytes())

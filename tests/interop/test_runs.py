@@ -244,6 +244,17 @@ def test_a_parameter_frozen_in_mid_run_keeps_its_moments():
     torch.testing.assert_close(moving.snapshot(), before, rtol=0, atol=0)
 
 
+def test_expanded_and_double_precision_buffers_come_back():
+    module = nn.Linear(1, 1)
+    module.register_buffer("expanded", torch.zeros(1).expand(2), persistent=False)
+    module.register_buffer("third", torch.tensor(1 / 3, dtype=torch.float64))
+    optimizer = torch.optim.SGD(module.parameters())
+    run = interop.run_from_torch(module, optimizer)
+    run = run._replace(buffers=run.buffers | {"expanded": jnp.arange(2.0)})
+    interop.run_to_torch(run, module, optimizer)
+    assert (module.expanded.tolist(), module.third.item()) == ([0, 1], 1 / 3)
+
+
 def test_a_run_that_began_in_jax_moves_too():
     module = nn.Linear(2, 1)
     optimizer = torch.optim.SGD(module.parameters(), 0.1, momentum=0.5)
