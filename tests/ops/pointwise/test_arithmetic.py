@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from jaxnative import ops
-from tests.harness import HALVES, Call, Maker, Row, check_call, suite
+from tests.harness import HALVES, Call, Maker, OpInfo, Row, check_call, suite
 from tests.ops.pointwise.samples import FLOAT32, binary_or_number, edges, one_pair, reflected, unary
 
 
@@ -56,7 +56,8 @@ TestArithmetic = suite(
         dtypes=FLOAT32,
     ),
     Row("mul", binary_or_number),
-    Row("div", divisions),
+    # OpInfo's broadcast operands get sums of large quotients, which cancel.
+    Row("div", divisions, opinfo=OpInfo(gradient_tolerance={torch.float32: (2e-5, 1e-5)})),
     Row("true_divide", one_pair, dtypes=FLOAT32),
     Row("floor_divide", one_pair, dtypes=FLOAT32, differentiable=False),
     reflected("add", "__radd__"),

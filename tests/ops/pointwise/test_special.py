@@ -62,7 +62,8 @@ TestSpecial = suite(
         (torch.float32, torch.int32),
     ),
     Row("mvlgamma", lambda make: [Call(make(3, 5, low=2), 3), Call(make(2), 0)], dtypes=FLOAT32),
-    Row("erfinv", edges, dtypes=FLOAT32),
+    # The slope, exp(y**2), multiplies the rounding of y by 2 * y**2.
+    Row("erfinv", edges, dtypes=FLOAT32, gradient_tolerance={torch.float32: (3e-6, 1e-5)}),
     Row("i0", bounded, dtypes=FLOAT32),
     *(
         Row(name, shapes_and_points, dtypes=FLOAT32, differentiable=False)
