@@ -70,6 +70,8 @@ def arange(
         length = -((whole[0] - whole[1]) // whole[2])
     if is_integral or any(map(is_symbolic_dim, numbers)):
         terms = _whole_terms(whole[0], whole[2], length, target)
+        if (whole[0], whole[2]) == (0, 1):
+            return create_with(options, lambda: _count_from_zero(length, target))
         return create_with(options, lambda: _count(terms, length, target))
     terms, origin = _split_terms(first, stride, length, compute_dtype(target))
     return create_with(options, lambda: _count_finely(terms, origin, length, target))
@@ -100,6 +102,11 @@ def _whole_terms(start: int, step: int, length: int, dtype: DType) -> Tensor:
 def _count(terms: Tensor, length: int, dtype: DType) -> Array:
     start, step = invariants((length,), *terms, cheap=True)
     return (start + lax.iota(terms.dtype, length) * step).astype(dtype)
+
+
+@compiled(name="arange")
+def _count_from_zero(length: int, dtype: DType) -> Array:
+    return lax.iota(index_dtype(), length).astype(dtype)
 
 
 def _split_terms(start: float, step: float, length: int, dtype: DType) -> tuple[Tensor, int]:
