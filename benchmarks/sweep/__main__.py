@@ -40,7 +40,8 @@ def report(timings: dict[str, Timing]) -> None:
     slowest = max(timings, key=lambda name: timings[name].compile_seconds)
     print(
         f"\n{len(speedups)} cases, with a geometric mean of "
-        f"{statistics.geometric_mean(speedups):.2f}. {sum(x > 1 for x in speedups)} are ahead, and "
+        f"{statistics.geometric_mean(speedups):.2f} and a median of "
+        f"{statistics.median(speedups):.2f}. {sum(x > 1 for x in speedups)} are ahead, and "
         f"{sum(x * FAR_BEHIND < 1 for x in speedups)} are over {FAR_BEHIND} times behind.\n"
         f"The slowest compile takes {timings[slowest].compile_seconds:.2f} s: {slowest}."
     )
