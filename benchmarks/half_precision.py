@@ -28,17 +28,16 @@ def distances(dtype: str, **options: Any) -> Array:
     start, target = (jnp.asarray(draw((64, 16)) / 8, jnp.bfloat16).astype(dtype) for _ in range(2))
     opt = optim.AdamW(LR, **options)
 
-    def loss(weights: Array, key: Array) -> Array:
-        inputs = jax.random.normal(key, (32, 64)).astype(dtype)
+    def loss(weights: Array, inputs: Array) -> Array:
         return jnp.mean((inputs @ weights - inputs @ target) ** 2, dtype=jnp.float32)
 
-    def step(carry: Any, key: Array) -> tuple[Any, Array]:
-        weights, state = opt.step(carry[0], jax.grad(loss)(carry[0], key), carry[1])
+    def step(carry: Any, inputs: Array) -> tuple[Any, Array]:
+        weights, state = opt.step(carry[0], jax.grad(loss)(carry[0], inputs), carry[1])
         change = weights.astype(jnp.float32) - start.astype(jnp.float32)
         return (weights, state), jnp.sqrt(jnp.mean(change**2))
 
-    keys = jax.random.split(jax.random.key(0), STEPS)
-    return jax.lax.scan(step, (start, opt.init(start)), keys)[1]
+    batches = jnp.asarray(draw((STEPS, 32, 64), np.float32), dtype)
+    return jax.lax.scan(step, (start, opt.init(start)), batches)[1]
 
 
 def main() -> None:

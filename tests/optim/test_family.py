@@ -101,9 +101,11 @@ def test_a_scheduler_drives_the_rate_and_the_momentum(rule):
     assert_follows(rule, *train(rule, {}, steps=30, schedule=schedule))
 
 
-@pytest.mark.parametrize("rule", ELEMENTWISE)
-def test_complex_parameters_follow_pytorch(rule):
-    assert_follows(rule, *train(rule, FULL[rule], torch.complex64, steps=20))
+def test_complex_parameters_follow_pytorch(some_elementwise_rule):
+    assert_follows(
+        some_elementwise_rule,
+        *train(some_elementwise_rule, FULL[some_elementwise_rule], torch.complex64, steps=20),
+    )
 
 
 @pytest.mark.parametrize("rule", [*ELEMENTWISE, "Adafactor"])
@@ -242,10 +244,9 @@ def test_a_list_of_rates_replaces_every_groups():
     assert opt.step(params, params, opt.init(params), lr=[0.25, 0.5])[0] == [0.5, 0.75]
 
 
-@each_rule
-def test_steps_can_be_differentiated_and_swept(rule):
+def test_steps_can_be_differentiated_and_swept(some_rule):
     def moved(lr, grad):
-        opt, param = full(rule, lr=lr), jnp.ones((2, 2))
+        opt, param = full(some_rule, lr=lr), jnp.ones((2, 2))
 
         def step(carry, scale):
             return opt.step(carry[0], grad * scale, carry[1]), None
@@ -260,9 +261,8 @@ def test_steps_can_be_differentiated_and_swept(rule):
     assert jnp.isfinite(by_grad).all()
 
 
-@each_rule
-def test_as_optax_takes_the_same_steps_and_shows_its_slots(rule):
-    opt, params = full(rule), interop.from_torch(random_tensors(shapes=ONE))
+def test_as_optax_takes_the_same_steps_and_shows_its_slots(some_rule):
+    opt, params = full(some_rule), interop.from_torch(random_tensors(shapes=ONE))
     tx, state = opt.as_optax(), opt.init(params)
     updates, own_state = tx.update(params, tx.init(params), params, value=1.0)
     actual = optax.apply_updates(params, updates), own_state

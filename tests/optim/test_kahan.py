@@ -10,7 +10,7 @@ import pytest
 from benchmarks.half_precision import distances
 from jaxnative import optim
 from jaxnative._kernels.optim import compensation
-from tests.optim.family import each_rule, full
+from tests.optim.family import full
 
 
 @pytest.mark.optimised
@@ -20,17 +20,18 @@ def test_3000_small_steps_in_bfloat16_go_as_far_as_in_float32():
     assert distances("bfloat16")[-1] / exact < 0.2
 
 
-@each_rule
-def test_every_rule_follows_float32(rule, exhaustive):
+def test_every_rule_follows_float32(some_rule, exhaustive):
     def end(param, grad, **options):
-        # Weight decay would see the same parameter, but Adafactor's eps depends on the dtype.
-        options |= {"eps": (1e-3, 1e-3)} if rule == "Adafactor" else {}
-        opt = full(rule, lr=0.1 if rule == "Adadelta" else 1e-4, **options)
+        # Adafactor's default depends on the dtype.
+        options |= {"eps": (1e-3, 1e-3)} if some_rule == "Adafactor" else {}
+        opt = full(some_rule, lr=0.1 if some_rule == "Adadelta" else 1e-4, **options)
 
         def step(_, carry):
             return opt.step(carry[0], grad, carry[1])
 
-        return jax.lax.fori_loop(0, 10 if rule == "Rprop" else 400, step, (param, opt.init(param)))
+        return jax.lax.fori_loop(
+            0, 10 if some_rule == "Rprop" else 400, step, (param, opt.init(param))
+        )
 
     for dtype in ("bfloat16", "float16")[: 1 + exhaustive]:
         param, grad = jnp.asarray(np.random.default_rng(0).normal(size=(2, 6, 5)), dtype)

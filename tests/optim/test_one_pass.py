@@ -77,12 +77,13 @@ def follow(opt, dtype="float32", shape=ODD):
         params, state = expected
 
 
-@pytest.mark.parametrize("rule", ELEMENTWISE)
-def test_both_paths_agree_at_an_odd_size_with_extremes_and_a_skipped_step(rule, exhaustive):
-    follow(full(rule))
+def test_both_paths_agree_at_an_odd_size_with_extremes_and_a_skipped_step(
+    some_elementwise_rule, exhaustive
+):
+    follow(full(some_elementwise_rule))
     if exhaustive:
-        follow(full(rule, maximize=True), "float16", EVEN)
-        follow(full(rule, kahan_sum=True), "bfloat16")
+        follow(full(some_elementwise_rule, maximize=True), "float16", EVEN)
+        follow(full(some_elementwise_rule, kahan_sum=True), "bfloat16")
 
 
 @pytest.mark.parametrize(

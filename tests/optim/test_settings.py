@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxnative import optim
-from tests.optim.family import ELEMENTWISE, FULL, each_rule, full
+from tests.optim.family import ELEMENTWISE, FULL, full
 
 PARAMS = {
     "half": jnp.ones((2, 3), jnp.bfloat16),
@@ -35,16 +35,15 @@ def train(rule, lr):
     return updates, stats, scaler.update(found_inf).scale(norm), scaler.update(0, new_scale=lr)
 
 
-@each_rule
-def test_no_setting_changes_a_step(rule):
-    expected = train(rule, 0.25)
+def test_no_setting_changes_a_step(some_rule):
+    expected = train(some_rule, 0.25)
     for setting in (jax.disable_jit, strict):
         with setting():
-            actual = train(rule, 0.25)
+            actual = train(some_rule, 0.25)
         chex.assert_trees_all_equal(actual, expected, strict=True)
     for x64 in (False, True):
         with strict(), jax.enable_x64(x64):
-            traced = jax.eval_shape(lambda lr: train(rule, lr), jnp.float32(0.25))
+            traced = jax.eval_shape(lambda lr: train(some_rule, lr), jnp.float32(0.25))
         chex.assert_trees_all_equal_shapes_and_dtypes(traced, expected)
 
 

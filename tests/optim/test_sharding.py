@@ -13,7 +13,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jaxnative import interop, optim
-from tests.optim.family import ELEMENTWISE, each_rule, full
+from tests.optim.family import ELEMENTWISE, full
 from tests.optim.twins import random_tensors, set_grads
 
 SHAPES = {"rows": (16, 6), "columns": (6, 16), "both": (8, 8), "whole": (5,)}
@@ -80,9 +80,8 @@ def test_a_step_keeps_the_sharding_and_moves_only_scalars(axis_type, dtype, step
     assert set(re.findall(r"\[.*?\]", "".join(exchanged))) <= {"[]"}
 
 
-@each_rule
-def test_every_rule_keeps_the_sharding(rule, exhaustive):
-    opt, local = full(rule), {"both": arrays(0)["both"]}
+def test_every_rule_keeps_the_sharding(some_rule, exhaustive):
+    opt, local = full(some_rule), {"both": arrays(0)["both"]}
     expected = opt.step(local, local, opt.init(local))
     for axis_type in (AxisType.Explicit, AxisType.Auto)[: 1 + exhaustive]:
         with jax.set_mesh(mesh := mesh_of(axis_type)):
@@ -92,7 +91,7 @@ def test_every_rule_keeps_the_sharding(rule, exhaustive):
             result = compiled(params, params, state)
         assert_sharded_like(params, result[0])
         chex.assert_trees_all_close(*jax.device_get((result, expected)), rtol=1e-4)
-        assert bool(COLLECTIVE.search(compiled.as_text())) == (rule not in ELEMENTWISE)
+        assert bool(COLLECTIVE.search(compiled.as_text())) == (some_rule not in ELEMENTWISE)
 
 
 @pytest.mark.parametrize("rule", ["Adafactor", "Muon"])

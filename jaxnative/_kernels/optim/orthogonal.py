@@ -33,9 +33,13 @@ def _iterate(matrix: Array, weights: Sequence[Array], eps: Array, steps: int) ->
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = _rounded(matrix.T if is_tall else matrix)
     x = _rounded(x / _rounded(jnp.maximum(_rounded(safe_sqrt(jnp.sum(x * x))), eps)))
-    for _ in range(steps):
+
+    def step(_: Array, x: Array) -> Array:
         gram = _rounded(_product(x, x.T))
-        x = _rounded(a * x + _product(_rounded(b * gram + c * _product(gram, gram)), x))
+        return _rounded(a * x + _product(_rounded(b * gram + c * _product(gram, gram)), x))
+
+    # Unrolled, all the matrices' steps take turns, and push each other out of the cache.
+    x = lax.fori_loop(0, max(steps, 0), step, x)
     return x.T if is_tall else x
 
 
