@@ -58,7 +58,7 @@ def update_leaf(
             last = next(reversed(written.values()))
             leaf = evaluate(written, jnp.where(never(last), 2, 1).astype(dtype))
         # Unless it ends in a select, a pass that rounds is split in two.
-        keep = never(grad) if skip is None and is_rounded else skip
+        keep = never(grad) if skip is None and is_rounded and formula.elementwise else skip
         written |= stored(arrays, name, leaf[name], keep)
     return written
 

@@ -81,7 +81,7 @@ def update_in_one_pass(
     proceeds = True if skip is None else ~skip
     columns = jnp.broadcast_arrays(*map(jnp.atleast_1d, (*numbers, proceeds)))
     table = jnp.stack([column.astype(c.lr.dtype) for column in columns], 1)
-    # The runtime takes tasks as they become ready. This costs all loops but the first one more.
+    # The runtime takes tasks as they become ready. This one lets the first loop start first.
     later = jnp.concatenate([table, table[:1]])
     stepped: list[Arrays] = []
     in_use = []
