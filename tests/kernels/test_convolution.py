@@ -37,6 +37,7 @@ def make():
 def test_matrix_products_in_blocks(make, monkeypatch, shape, window):
     monkeypatch.setattr(convolution, "_ELEMENTS_PER_BLOCK", 3000)
     monkeypatch.setattr(convolution, "_ELEMENTS_IN_CACHE", 3000)
+    monkeypatch.setattr(convolution, "_MOST_UNBLOCKED", 3000)
     window = Window(*window)
     x, weight = make(*shape), make(4, shape[1], *window.size)
     cotangent = make(shape[0], 4, *window.output_size(shape[2:]))

@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math import elementary
+from jaxnative._xla.storage import anew
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
@@ -46,6 +47,7 @@ def _normal_cdf(x: Array) -> Array:
 
 
 def _gelu_tangent(tangent: Array, result: Array, x: Array) -> Array:
+    [x] = anew(x)
     return tangent * (_normal_cdf(x) + x * jnp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi)))
 
 
@@ -57,12 +59,22 @@ def _tanh_gate(x: Array) -> Array:
 
 
 def _tanh_gelu_tangent(tangent: Array, result: Array, x: Array) -> Array:
+    [x] = anew(x)
     gate = _tanh_gate(x)
     spread = x * (2 * gate * (1 - gate))  # It reaches 0 long before a power of x overflows.
     return tangent * (gate + _GELU_SCALE * (spread + 3 * _GELU_CUBIC * (spread * x) * x))
 
 
 tanh_gelu = with_derivatives(lambda x: x * _tanh_gate(x), _tanh_gelu_tangent)
+
+
+def _silu_tangent(tangent: Array, result: Array, x: Array) -> Array:
+    [x] = anew(x)
+    gate = elementary.sigmoid(x)
+    return tangent * (gate + x * ((1 - gate) * gate))
+
+
+silu = with_derivatives(lambda x: x * elementary.sigmoid(x), _silu_tangent)
 
 
 def _softplus_excess(x: Array) -> Array:

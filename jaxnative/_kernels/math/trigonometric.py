@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxnative._kernels.math import coefficients
 from jaxnative._kernels.math.float_bits import leading_bits
 from jaxnative._kernels.math.polynomial import horner, odd_series
+from jaxnative._xla.storage import costly
 
 # The first 199 bits of 2/pi, after 25 zeros.
 _TWO_OVER_PI = np.array(
@@ -88,12 +89,12 @@ def _turned_sine(quarters: Array, angle: Array) -> Array:
 
 
 def sin(x: Array) -> Array:
-    return _negate_by(_turned_sine(*_reduce(jnp.abs(x))), _bits(x))
+    return costly(_negate_by(_turned_sine(*_reduce(jnp.abs(x))), _bits(x)))
 
 
 def cos(x: Array) -> Array:
     quarters, angle = _reduce(jnp.abs(x))
-    return _turned_sine(quarters + 1, angle)
+    return costly(_turned_sine(quarters + 1, angle))
 
 
 def tan(x: Array) -> Array:

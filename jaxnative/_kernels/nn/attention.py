@@ -12,11 +12,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import DType, compute_dtype, widen
 from jaxnative._kernels.nn import cudnn_attention
 from jaxnative._kernels.nn.dropping import Dropout
 from jaxnative._kernels.nn.layers import product_in
 from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.storage import stored
 
 QUERIES_PER_BLOCK = 256
 LONGEST_UNBLOCKED = 512
@@ -144,7 +146,10 @@ def _attend_at_once(how: Attention, q: Array, k: Array, v: Array) -> tuple[Array
     # If the maximum loses a NaN, as XLA's may, the sum still has it.
     lowest = jnp.finfo(scores.dtype).min
     peak = jnp.max(lax.stop_gradient(scores), -1, keepdims=True, initial=lowest)
-    shares = jnp.exp(scores - peak) * _headroom(k.shape[-2], how.dtype)
+    headroom = _headroom(k.shape[-2], how.dtype)
+    # Only the shares are kept for the gradient, and not the powers too.
+    power = with_derivatives(lambda x: stored(jnp.exp(x) * headroom), lambda t, y, x: t * y)
+    shares = power(scores - peak)
     total = jnp.sum(shares, -1, keepdims=True)
     if how.zero_if_blocked or k.shape[-2] == 0:
         total = jnp.where(total == 0, 1, total)

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import matmul_precision, widen
 from jaxnative._kernels.linalg.products import accumulating
-from jaxnative._kernels.nn.depthwise import depthwise, varying_alike
+from jaxnative._kernels.nn.depthwise import depthwise
+from jaxnative._kernels.nn.pullbacks import varying_alike, with_pullback
 from jaxnative._kernels.nn.windows import (
     MOST_SLICES,
     Sizes,
@@ -20,10 +22,14 @@ from jaxnative._kernels.nn.windows import (
 )
 from jaxnative._xla.cutting import may_cut
 from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.storage import after, is_large, stored, with_stored_gradients
 
 _ELEMENTS_PER_BLOCK = 1 << 20
+_MOST_UNBLOCKED = 3 << 20
 _ELEMENTS_IN_CACHE = 1 << 22
 _CHANNELS_FOR_THREADS = 128
+# Transposing the weights pays if there are this many positions for each of their rows.
+_TRANSPOSING_COST = 4
 
 
 def convolve(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
@@ -71,7 +77,9 @@ def convolve_transposed(x: Array, weight: Array, window: Window, groups: int, si
             return _tuned(x, mirrored(weight), unpadded._replace(stride=ones), groups)
         # The gradient of the strided convolution spends no products on the gaps.
         image = jnp.zeros_like(x, shape=(len(x), weight.shape[1] * groups, *whole))
-        return padded(jax.vjp(lambda y: _tuned(y, weight, unpadded, groups), image)[1](x)[0], crops)
+        # It is differentiated in turn, so a dense one should have no pullback of its own.
+        strided = _in_patches if groups == 1 else functools.partial(_tuned, groups=groups)
+        return padded(jax.vjp(lambda y: strided(y, weight, unpadded), image)[1](x)[0], crops)
 
     is_integer = jnp.issubdtype(x.dtype, jnp.integer)
     return tuned(x, weight) if is_integer else on_cpu(tuned, native, x, weight)
@@ -100,14 +108,25 @@ def _tuned(x: Array, weight: Array, window: Window, groups: int) -> Array:
     return lax.collapse(by_group(x, weight.reshape(groups, -1, *weight.shape[1:])), 1, 3)
 
 
+def _in_patches(x: Array, weight: Array, window: Window) -> Array:
+    if not window.tiles():
+        return _by_matrix_products(x, weight, window)
+    ones = (1,) * len(window.size)  # Each tile is one position of a 1x1 convolution.
+    whole = x[..., *map(slice, window.covered(window.output_size(x.shape[2:])))]
+    x, weight = tiles_to_channels(whole, window.size), weight.reshape(len(weight), -1, *ones)
+    return _by_matrix_products(x, weight, Window(ones, ones, window.padding, ones))
+
+
 def _dense(x: Array, weight: Array, window: Window) -> Array:
-    if window.tiles():  # Each tile is one position of a 1x1 convolution, which is a product.
-        ones = (1,) * len(window.size)
-        whole = x[..., *map(slice, window.covered(window.output_size(x.shape[2:])))]
-        x, weight = tiles_to_channels(whole, window.size), weight.reshape(len(weight), -1, *ones)
-        return _by_matrix_products(x, weight, Window(ones, ones, window.padding, ones))
-    kernel = by_xla if _xla_is_quicker(x, weight, window) else _by_matrix_products
-    return kernel(x, weight, window)
+    plain, tuned = (functools.partial(f, window=window) for f in (by_xla, _in_patches))
+    forward = plain if _xla_is_quicker(x, weight, window) else tuned
+
+    def pullback(cotangent: Array, x: Array, weight: Array) -> tuple[Array, Array]:
+        """Cuts the patches again. XLA's own gradients run at half the speed of these products."""
+        by_input, by_weight = jax.vjp(tuned, after(cotangent, x), weight)[1](cotangent)
+        return by_input, by_weight
+
+    return (with_pullback(forward, plain, pullback) if is_large(x, weight) else forward)(x, weight)
 
 
 def _xla_is_quicker(x: Array, weight: Array, window: Window) -> bool:
@@ -116,7 +135,7 @@ def _xla_is_quicker(x: Array, weight: Array, window: Window) -> bool:
     It is quick only in 2-D float32, and uses several cores only for long rows or many channels.
     """
     limit = _ELEMENTS_PER_BLOCK if len(weight) >= _CHANNELS_FOR_THREADS else _ELEMENTS_IN_CACHE
-    is_quick = x.dtype == jnp.float32 and len(window.size) == 2
+    is_quick = x.dtype == jnp.float32 and len(window.size) == 2 and not window.tiles()
     is_scattered = max(window.size) > MOST_SLICES and max(window.stride) > 1
     return is_quick and (is_scattered or _scratch_per_image(x, weight, window) > limit)
 
@@ -128,33 +147,48 @@ def _by_matrix_products(x: Array, weight: Array, window: Window) -> Array:
     if scratch > _ELEMENTS_IN_CACHE and most_bands > 1:
         return _in_bands(x, weight, window, min(-(-scratch // _ELEMENTS_PER_BLOCK), most_bands))
     if _sums_rows(x, weight, window):
-        product, matrix = _product_by_rows, jnp.moveaxis(weight, (2, 1), (0, -1))
+        product, matrix = _product_by_rows, jnp.moveaxis(weight, 2, 0)
         matrix = matrix.reshape(window.size[0] * len(weight), -1)
     else:
-        product, matrix = _product, jnp.moveaxis(weight, 1, -1).reshape(len(weight), -1)
+        product, matrix = _product, lax.collapse(weight, 1)
 
-    # The backward pass cuts the patches again, rather than keep those of every block.
-    @functools.partial(jax.checkpoint, prevent_cse=False)
     def convolve(block: Array) -> Array:
-        return product(matrix, block.swapaxes(0, 1), window).swapaxes(0, 1)
+        """In ``block`` and in the result, channels come first."""
+        return product(matrix, block, window).reshape(len(weight), -1, *size)
 
     # Each block reads all the weights, so it should outweigh them.
     most_images = max(_ELEMENTS_PER_BLOCK, 2 * weight.size, scratch) // scratch
-    images = max(n for n in range(1, min(most_images, len(x)) + 1) if len(x) % n == 0)
-    blocks = lax.map(convolve, x.reshape(-1, images, *x.shape[1:]))
-    # Under vmap over a sharded axis, a reshape may merge axes or split them, but not both.
-    return lax.collapse(blocks, 0, 2).reshape(len(x), len(weight), *size)
+    if len(x) <= max(most_images, _MOST_UNBLOCKED // scratch):
+        [result] = with_stored_gradients(convolve(stored(x.swapaxes(0, 1))))
+        return result.swapaxes(0, 1)
+    images = max(n for n in range(1, most_images + 1) if len(x) % n == 0)
+
+    # The backward pass cuts the patches again, rather than keep those of every block.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def turn(block: Array) -> Array:
+        # XLA does not vectorise a loop that both shifts a block and finds its place in the batch.
+        [block] = with_stored_gradients(stored(block.reshape(images, *x.shape[1:]).swapaxes(0, 1)))
+        [result] = with_stored_gradients(stored(convolve(block)))
+        return lax.collapse(result.swapaxes(0, 1), 0, 2)
+
+    # Under vmap over a sharded axis, a reshape may merge axes or split them, but not both. And XLA
+    # would copy the blocks if they had an axis of one image.
+    blocks = lax.map(turn, lax.collapse(x.reshape(-1, images, *x.shape[1:]), 1, 3))
+    return lax.collapse(blocks.reshape(-1, images, len(weight), *size), 0, 2)
 
 
 def _sums_rows(x: Array, weight: Array, window: Window) -> bool:
     """Whether ``_product_by_rows`` writes less than whole patches, and multiplies little more."""
     wastes_rows = window.stride[0] > 1 or x.shape[2] > 1.25 * window.output_size(x.shape[2:])[0]
     writes_less = len(weight) < weight.shape[1] * math.prod(window.size[1:])
-    return writes_less and not wastes_rows and window.size[0] <= 2 * MOST_SLICES
+    is_light = _TRANSPOSING_COST * len(weight) <= len(x) * math.prod(x.shape[2:])
+    return writes_less and is_light and not wastes_rows and window.size[0] <= 2 * MOST_SLICES
 
 
 def _scratch_per_image(x: Array, weight: Array, window: Window) -> int:
     """The elements in an image's patches and in their product."""
+    if max(window.size) == 1:  # A plain product, which gains nothing from blocks.
+        return 1
     rows_summed = window.size[0] if _sums_rows(x, weight, window) else 1
     per_position = math.prod(weight.shape[1:]) // rows_summed + len(weight) * rows_summed
     return per_position * math.prod(window.output_size(x.shape[2:]))
@@ -176,10 +210,18 @@ def _in_bands(x: Array, weight: Array, window: Window, count: int) -> Array:
 
 def _product(matrix: Array, x: Array, window: Window) -> Array:
     """``matrix`` times the patches of ``x``. In it and in the result, channels come first."""
-    product = jnp.dot(
-        matrix, lax.collapse(patches(x, window, onto=0), 1), precision=matmul_precision()
-    )
-    return product.reshape(len(matrix), x.shape[1], -1)
+    seen = x if window.tiles() and max(window.size) == 1 else patches(x[:, None], window, onto=1)
+    columns = seen.reshape(matrix.shape[1], -1)
+    dot = functools.partial(jnp.tensordot, axes=1, precision=matmul_precision())
+
+    def by_columns(tangent: Array, result: Array, matrix: Array, columns: Array) -> Array:
+        """Its transpose is a plain product. With a transposed left factor, XLA's may be slow."""
+        return dot(lax.optimization_barrier(matrix.T), tangent, axes=(0, 0))
+
+    if is_large(columns) and len(matrix) <= columns.shape[1] // _TRANSPOSING_COST:
+        times = with_derivatives(dot, lambda t, y, matrix, columns: dot(t, columns), by_columns)
+        return times(*varying_alike(matrix, columns)).reshape(len(matrix), x.shape[1], -1)
+    return dot(matrix, columns).reshape(len(matrix), x.shape[1], -1)
 
 
 def _product_by_rows(matrix: Array, x: Array, window: Window) -> Array:
@@ -193,12 +235,12 @@ def _product_by_rows(matrix: Array, x: Array, window: Window) -> Array:
     one_row = Window((1, *size), (1, *stride), (0, *padding), (1, *dilation))
     terms = jnp.split(_product(matrix, x, one_row), window.size[0])
     # A row of padding adds zero, or NaN where a weight is not finite.
-    blanks = jnp.split(jnp.sum(0 * matrix, 1, matrix.dtype), window.size[0])
+    blanks = jnp.split(jnp.sum(0 * lax.stop_gradient(matrix), 1, matrix.dtype), window.size[0])
 
     def shifted(offset: int, term: Array, blank: Array) -> Array:
         above = window.padding[0] - offset
         edges = [(above * pitch, (height - above - x.shape[2]) * pitch)]
         is_inside = padded(jnp.ones(term.shape[-1], bool), edges)
-        return jnp.where(is_inside[None, None], padded(term, edges), blank[:, None, None])
+        return padded(term, edges) + jnp.where(is_inside[None, None], 0, blank[:, None, None])
 
     return functools.reduce(jnp.add, map(shifted, window.offsets()[0], terms, blanks))

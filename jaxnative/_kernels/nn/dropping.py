@@ -9,6 +9,7 @@ from jax import Array
 from jaxnative._core.dtypes import DEFAULT_FLOAT
 from jaxnative._kernels.random import variates
 from jaxnative._kernels.random.bits import Stream
+from jaxnative._xla.storage import stored
 
 
 class Dropout(NamedTuple):
@@ -22,7 +23,7 @@ class Dropout(NamedTuple):
     def drop(self, x: Array) -> Array:
         """Zeroes elements of ``x``. It remains to divide by ``divisor``."""
         draws = variates.unit(Stream.of(self.key, x.shape, DEFAULT_FLOAT).word())
-        return jnp.where(draws >= self.probability, x, 0)
+        return jnp.where(stored(draws >= self.probability), x, 0)
 
     @property
     def divisor(self) -> Array:

@@ -7,7 +7,9 @@ from jax import Array, lax
 
 from jaxnative._core.dtypes import DType, widen
 from jaxnative._kernels.linalg.products import accumulating
+from jaxnative._xla.cutting import may_cut
 from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.storage import is_large, with_stored_gradients
 
 
 def product_in(dtype: DType, product: Callable[..., Array], a: Array, b: Array) -> Array:
@@ -26,7 +28,17 @@ def project(
     x: Array, weight: Array, bias: Array | None = None, dtype: DType | None = None
 ) -> Array:
     """``x @ weight.T + bias`` in the compute dtype, for a layer of ``dtype`` or the weight's."""
-    last_axes = (((x.ndim - 1,), (weight.ndim - 1,)), ((), ()))
-    product = functools.partial(lax.dot_general, dimension_numbers=last_axes)
-    result = product_in(weight.dtype if dtype is None else dtype, product, x, weight)
+
+    def plain(x: Array, weight: Array) -> Array:
+        last_axes = (((x.ndim - 1,), (weight.ndim - 1,)), ((), ()))
+        product = functools.partial(lax.dot_general, dimension_numbers=last_axes)
+        return product_in(weight.dtype if dtype is None else dtype, product, x, weight)
+
+    def by_rows(x: Array, weight: Array) -> Array:
+        """With more axes, XLA would transpose the result's gradient to get the weight's."""
+        rows = plain(*with_stored_gradients(lax.collapse(x, 0, -1), weight))
+        return rows.reshape(*x.shape[:-1], *weight.shape[:-1])
+
+    is_tuned = is_large(weight) and x.ndim > 1 and may_cut(x)
+    result = on_cpu(by_rows, plain, x, weight) if is_tuned else plain(x, weight)
     return result if bias is None else result + bias.astype(result.dtype)

@@ -2,27 +2,37 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import widen
 from jaxnative._core.reduction import Axes, float_count
+from jaxnative._core.settings import own_settings
 from jaxnative._xla.arithmetic import reciprocal_root
 from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.storage import anew, stored
 
 _SAMPLED_ONE_IN = 16
 
 
 class Standardized(NamedTuple):
-    """``values`` is ``(x - mean) * rstd``. The statistics keep the reduced axes."""
+    """``values`` is ``(x - mean) * rstd * scale + shift``. The statistics keep the reduced axes.
+
+    Attributes:
+        offsets: ``x`` less a rough mean, and ``rest`` their own mean. The mean stays in two parts,
+            since far from zero its rounding error may exceed the spread.
+    """
 
     values: Array
     mean: Array
     variance: Array
     rstd: Array
+    offsets: Array
+    rest: Array
 
 
 def average(x: Array, axes: Axes) -> Array:
@@ -37,44 +47,85 @@ def _sample(x: Array, axes: Axes) -> Array:
     return x
 
 
-def _divided(x: Array, mean: Array, eps: Array, axes: Axes) -> Standardized:
-    """Divides a centred ``x`` by its root mean square, even if the squares overflow."""
+def _spread(offsets: Array, rest: Array, eps: Array, axes: Axes) -> tuple[Array, Array]:
+    """The variance and ``1 / sqrt(variance + eps)``, even if the squares overflow."""
     # A second sum costs less than a branch, to run and to compile, in a model with many norms.
-    unit = 2.0 ** (5 * jnp.finfo(x.dtype).maxexp // 8)
-    plain, scaled = (average(each * each, axes) for each in (x, x * (1 / unit)))
+    # XLA would store a difference that both sums read.
+    unit = 2.0 ** (5 * jnp.finfo(offsets.dtype).maxexp // 8)
+    plain = average(jnp.square(offsets - rest), axes)
+    scaled = average(jnp.square(offsets * (1 / unit) - rest * (1 / unit)), axes)
     overflowed = plain == jnp.inf
     factor = jnp.where(overflowed, unit, jnp.ones_like(plain))
     rstd = reciprocal_root(jnp.where(overflowed, scaled, plain + eps)) / factor
-    variance = jnp.where(overflowed, scaled, plain) * factor * factor
-    return Standardized(x * rstd, mean, variance, rstd)
+    return jnp.where(overflowed, scaled, plain) * factor * factor, rstd
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
-def standardize(x: Array, eps: Array, axes: Axes, centre: bool = True) -> Standardized:
-    """In the compute dtype, with the biased variance. Without ``centre``, the mean counts as 0."""
-    x = widen(x)
-    if not centre:
-        return _divided(x, jnp.zeros_like(average(x, axes)), eps, axes)
-    # The mean stays in two parts, since far from zero its rounding error may exceed the spread.
-    rough = average(_sample(x, axes), axes)
-    rest = average(x - rough, axes)
-    mean = jnp.where(jnp.isfinite(rough), rough + rest, rough)
-    return _divided(x - rough - rest, mean, eps, axes)
+def standardize(
+    x: Array,
+    eps: Array,
+    axes: Axes,
+    centre: bool = True,
+    scale: Array | None = None,
+    shift: Array | None = None,
+) -> Standardized:
+    """In the compute dtype, with the biased variance. Without ``centre``, the mean counts as 0.
+
+    ``scale`` and ``shift`` cost no pass of their own. They suit a few values for each statistic.
+    """
+    offsets = widen(x)
+    if centre:
+        rough = average(_sample(offsets, axes), axes)
+        offsets = stored(offsets - rough)
+        rest = average(offsets, axes)
+        mean = jnp.where(jnp.isfinite(rough), rough + rest, rough)
+    else:
+        mean = rest = jnp.zeros_like(average(offsets, axes))
+    variance, rstd = _spread(offsets, rest, eps, axes)
+    rest, rstd = stored((rest, rstd), beside=offsets)
+    values = affine(offsets - rest, affine(rstd, scale, None), shift)
+    return Standardized(values, mean, variance, rstd, offsets, rest)
 
 
 @standardize.defjvp
+@own_settings()
 def _standardize_jvp(
-    axes: Axes, centre: bool, primals: Sequence[Array], tangents: Sequence[Array]
+    axes: Axes, centre: bool, primals: Sequence[Any], tangents: Sequence[Any]
 ) -> tuple[Standardized, Standardized]:
-    (x, eps), tangent = primals, widen(tangents[0])
-    result = standardize(x, eps, axes, centre)
-    values, rstd = result.values, result.rstd
+    """Its transpose takes two sums, of the gradient and of its product with the offsets."""
+    x, eps, scale, shift = primals
+    tangent, eps_tangent, scale_tangent, shift_tangent = jax.tree.map(widen, tuple(tangents))
+    result = standardize(x, eps, axes, centre, scale, shift)
+    rstd, offsets, rest = result[3:]
     moved = tangent * rstd
-    shift = average(moved, axes) if centre else jnp.zeros_like(rstd)
-    along = average(moved * values, axes)
-    stretch = along + tangents[1] * rstd * rstd / 2
-    change = (moved - shift if centre else moved) - values * stretch
-    return result, Standardized(change, shift / rstd, 2 * along / rstd / rstd, -stretch * rstd)
+    drift = average(moved, axes) if centre else jnp.zeros_like(rstd)
+    along = (average(moved * offsets, axes) - drift * rest) * rstd
+    stretch = along + eps_tangent * rstd * rstd / 2
+    slope = affine(-stretch, scale, scale_tangent) * rstd
+    level = affine(-drift, scale, shift_tangent) - slope * rest
+    change = affine(moved, scale, None) + offsets * slope
+    change = change + level if centre or shift is not None else change
+    statistics = drift / rstd, 2 * along / rstd / rstd, -stretch * rstd
+    return result, Standardized(change, *statistics, tangent, drift / rstd)
+
+
+def scaled_elementwise(result: Standardized, weight: Array | None, bias: Array | None) -> Array:
+    """``affine`` of the values, which are not kept for the weight's gradient."""
+    if weight is None:
+        return affine(result.values, None, bias)
+
+    def by_weight(tangent: Array, _: Array, values: Array, weight: Array, *parts: Array) -> Array:
+        offsets, rest, rstd = anew(*parts)
+        return tangent * ((offsets - rest) * rstd)
+
+    product = with_derivatives(
+        lambda values, weight, *_: values * weight,
+        lambda t, y, values, weight, *_: t * weight,
+        by_weight,
+        *[None] * 3,
+    )
+    parts = result.offsets, result.rest, result.rstd
+    return affine(product(result.values, weight.astype(result.values.dtype), *parts), None, bias)
 
 
 def input_gradient(grad: Array, centred: Array, rstd: Array, shift: Array, along: Array) -> Array:

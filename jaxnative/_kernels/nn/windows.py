@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._xla.cutting import may_cut
 from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.storage import stored
 
 Sizes = tuple[int, ...]
 Edges = Sequence[tuple[int, int]]
@@ -95,8 +96,16 @@ def spaced(start: int, count: int, step: int) -> slice:
 
 def members(x: Array, window: Window, fill: ArrayLike = 0) -> list[Array]:
     """What each tap sees of ``x``, in row-major order. Spatial sizes must be known."""
-    count = window.output_size(x.shape[-len(window.size) :])
-    parts = [_padded_to_strides(x, window, fill)]
+    return _members_of(_padded_to_strides(x, window, fill), window, x.shape)
+
+
+def stored_members(x: Array, window: Window, fill: ArrayLike = 0) -> list[Array]:
+    """``members``, for which what ``x`` comes from is computed once and not for each tap."""
+    return _members_of(stored(_padded_to_strides(x, window, fill)), window, x.shape)
+
+
+def _members_of(source: Array, window: Window, shape: Sizes) -> list[Array]:
+    count, parts = window.output_size(shape[-len(window.size) :]), [source]
     for axis in range(-len(count), 0):
         parts = [tap for part in parts for tap in _taps(part, window, axis, count[axis])]
     return parts
@@ -105,6 +114,15 @@ def members(x: Array, window: Window, fill: ArrayLike = 0) -> list[Array]:
 def patches(x: Array, window: Window, onto: int) -> Array:
     """What each tap sees of ``x``, joined in row-major order along the leading axis ``onto``."""
     count = window.output_size(x.shape[-len(window.size) :])
+    # XLA stores a padded array that several taps read, but not one that is padded for each.
+    shifts = all(stride == 1 for stride in window.stride) and max(window.size) <= MOST_SLICES
+    if shifts and may_cut(x):
+        for axis in range(-1, -1 - len(count), -1):
+            moves = (at - window.padding[axis] for at in window.offsets()[axis])
+            others = [(0, 0)] * (-1 - axis)
+            edges = ([(-at, at + count[axis] - x.shape[axis]), *others] for at in moves)
+            x = jnp.concatenate([padded(x, each) for each in edges], onto)
+        return x
     x = _padded_to_strides(x, window, 0)
     # An axis at a time, so that compile time grows with the kernel's sides and not its volume.
     for axis in range(-1, -1 - len(count), -1):

@@ -23,6 +23,7 @@ from jaxnative._core.op import alias, op
 from jaxnative._core.promotion import result_type, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._kernels.linalg.products import accumulating, matrix_product
+from jaxnative._xla.storage import with_stored_gradients
 
 
 def batch_shape(**matrices: Array) -> tuple[int, ...]:
@@ -168,7 +169,7 @@ def addmm(
     _check_factors(*_MATRICES, mat1=mat1, mat2=mat2)
     dtype = product_dtype(mat1.dtype, out_dtype)
     _check_addend(input, mat1.dtype, dtype)
-    return _added(input, matrix_product(mat1, mat2), beta, alpha, dtype)
+    return _added(input, matrix_product(*with_stored_gradients(mat1, mat2)), beta, alpha, dtype)
 
 
 @op

@@ -69,8 +69,8 @@ def _normalize(
         output = affine(widen(input) - mean, factor, bias)
         return _Normalized(output.astype(input.dtype), (jnp.zeros(0, dtype),) * 2, ())
 
-    result = standardize(input, eps, axes)
-    mean, variance, rstd = (lax.stop_gradient(x).squeeze(axes) for x in result[1:])
+    result = standardize(input, eps, axes, scale=weight, shift=bias)
+    mean, variance, rstd = (lax.stop_gradient(x).squeeze(axes) for x in result[1:4])
     momentum = scalar_as("momentum", momentum, eps.dtype)
 
     def update(old: Array, new: Array) -> Array:
@@ -81,7 +81,7 @@ def _normalize(
 
     unbiased = variance * (float_count(input, axes) / jnp.asarray(count(input, axes) - 1.0))
     return _Normalized(
-        affine(result.values, weight, bias).astype(input.dtype),
+        result.values.astype(input.dtype),
         (mean.astype(dtype), rstd.astype(dtype)),
         tuple(map(update, running.values(), (mean, unbiased))),
     )

@@ -26,7 +26,7 @@ from jaxnative._core.promotion import result_type, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.linalg.products import accumulating
-from jaxnative._kernels.nn.classes import lookup, pick
+from jaxnative._kernels.nn.classes import lookup, pick, surprisal
 from jaxnative._kernels.reduce.softmax import log_softmax
 from jaxnative._xla.cutting import may_cut
 from jaxnative.ops._nn.loss_rules import nan_unless, reduced, reduction_name
@@ -122,7 +122,7 @@ def _against(logits: Array, shares: Array, weight: Array | None, axis: int) -> A
 def _label_losses(
     logits: Array, targets: Targets, weight: Array | None, smoothing: Array, axis: int
 ) -> Array:
-    losses = targets.weigh(-pick(log_softmax(logits, (axis,)), targets.labels, axis))
+    losses = targets.weigh(surprisal(logits, targets.labels, axis))
     # Without smoothing a logit may be -inf. The choice also lets XLA drop the uniform part.
     others = jnp.where(smoothing == 0, 0, logits)
     uniform = _against(others, smoothing / logits.shape[axis], weight, axis)

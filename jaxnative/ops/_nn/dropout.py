@@ -22,6 +22,7 @@ from jaxnative._kernels.random.bits import Stream
 from jaxnative._kernels.reduce.softmax import softmax
 from jaxnative._xla.invariants import invariants
 from jaxnative._xla.opacity import as_given
+from jaxnative._xla.storage import stored
 
 # What SELU tends to far below 0.
 _SELU_FLOOR = -1.7580993408473766
@@ -236,7 +237,8 @@ def _mask(key: Array, input: Array, keep: Array, leading: int | None) -> tuple[A
     require(valid, "p must be in [0, 1], got {p}", p=1 - keep)
     [chance] = invariants(shape, keep.astype(DEFAULT_FLOAT))
     kept = variates.bernoulli(Stream.of(key, shape, DEFAULT_FLOAT).word(), chance)
-    return kept, jnp.where(valid, keep, jnp.nan)
+    # Each loop that reads the mask would otherwise draw it again.
+    return stored(kept), jnp.where(valid, keep, jnp.nan)
 
 
 def _rescale(input: Array, kept: Array, keep: Array) -> Array:

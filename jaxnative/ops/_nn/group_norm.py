@@ -90,10 +90,10 @@ def native_group_norm(
     """
     saved = check_norm(input, (C,), weight=weight, bias=bias)
     x = _grouped(input, N, C, HxW, group)
-    result = standardize(x, scalar_as("eps", eps, compute_dtype(x.dtype)), _WITHIN_GROUP)
-    output = affine(result.values, _like_groups(weight, x), _like_groups(bias, x))
+    eps, scale = scalar_as("eps", eps, compute_dtype(x.dtype)), _like_groups(weight, x)
+    result = standardize(x, eps, _WITHIN_GROUP, scale=scale, shift=_like_groups(bias, x))
     mean, rstd = (each.squeeze(_WITHIN_GROUP).astype(saved) for each in (result.mean, result.rstd))
-    return output.reshape(input.shape).astype(input.dtype), mean, rstd
+    return result.values.reshape(input.shape).astype(input.dtype), mean, rstd
 
 
 @op

@@ -11,7 +11,13 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.reduction import Axes, float_count
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._kernels.nn.normalization import affine, average, input_gradient, standardize
+from jaxnative._kernels.nn.normalization import (
+    affine,
+    average,
+    input_gradient,
+    scaled_elementwise,
+    standardize,
+)
 from jaxnative.ops._nn.layer_checks import check_norm, given, wanted
 
 
@@ -61,7 +67,7 @@ def native_layer_norm(
     saved = check_norm(input, shape, weight=weight, bias=bias)
     result = standardize(input, scalar_as("eps", eps, compute_dtype(input.dtype)), axes)
     mean, rstd = (lax.stop_gradient(x).astype(saved) for x in (result.mean, result.rstd))
-    return affine(result.values, weight, bias).astype(input.dtype), mean, rstd
+    return scaled_elementwise(result, weight, bias).astype(input.dtype), mean, rstd
 
 
 @op

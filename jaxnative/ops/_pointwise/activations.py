@@ -183,7 +183,7 @@ def silu(input: Tensor, inplace: bool = False) -> Array:
     >>> F.silu(jnp.array([0.0, 30.0]))
     Array([ 0., 30.], dtype=float32)
     """
-    return jnp.multiply(input, elementary.sigmoid(input))
+    return activations.silu(input)
 
 
 @pointwise(accepts=Kind.FLOAT)
