@@ -91,6 +91,8 @@ def test_matches_through_a_file_and_core_aten(name, training, tmp_path):
         (assert_trains if training else assert_matches)(model, module, entry.example(sizes))
 
     check(export.load(path))
+    if training and name in ("lstm", "gru"):
+        pytest.skip("the file matches, and PyTorch's decomposition drops the layer's dropout")
     try:
         core = program.run_decompositions()
     except Exception as error:
