@@ -39,8 +39,8 @@ def _iterate(matrix: Array, weights: Sequence[Array], eps: Array, steps: int) ->
         return _rounded(a * x + _product(_rounded(b * gram + c * _product(gram, gram)), x))
 
     # Unrolled, all the matrices' steps take turns, and push each other out of the cache.
-    x = lax.fori_loop(0, max(steps, 0), step, x)
-    return x.T if is_tall else x
+    result: Array = lax.fori_loop(0, max(steps, 0), step, x)
+    return result.T if is_tall else result
 
 
 def _rounded(x: Array) -> Array:
