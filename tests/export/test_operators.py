@@ -26,7 +26,7 @@ SIZED_BY_VALUES = set(
 # torch.export fails on every sample of these.
 NOT_EXPORTABLE = set(
     """allclose corrcoef cov equal linalg.lstsq linalg.lstsq.grad_oriented nn.functional.ctc_loss
-    nn.functional.gaussian_nll_loss nn.functional.grouped_mm nn.init.trunc_normal_""".split()
+    nn.functional.gaussian_nll_loss nn.init.trunc_normal_""".split()
 )
 
 

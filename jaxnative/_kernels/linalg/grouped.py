@@ -9,7 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxnative._core.dtypes import widen
 from jaxnative._kernels.linalg.products import matrix_product
+from jaxnative._xla.platforms import on_cpu
 
 
 def _tiles(count: int, ends: Array) -> tuple[Array, Array]:
@@ -32,7 +34,12 @@ def _dealt(x: Array, rows: Array) -> Array:
 def product_by_rows(a: Array, matrices: Array, ends: Array) -> Array:
     """Each group of the rows of ``a`` times its own matrix. Rows past the last group give 0."""
     owner, rows = _tiles(a.shape[0], ends)
-    products = matrix_product(_dealt(a, rows), matrices[owner])
+
+    def by_tile(a: Array, matrices: Array) -> Array:
+        return matrix_product(_dealt(a, rows), matrices[owner])
+
+    # Widened first, a matrix's gradient is rounded once and not for each tile.
+    products = on_cpu(lambda *operands: by_tile(*map(widen, operands)), by_tile, a, matrices)
     result = jnp.zeros((a.shape[0], matrices.shape[2]), products.dtype)
     return result.at[rows].add(products, mode="drop")
 

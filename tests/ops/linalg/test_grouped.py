@@ -23,8 +23,21 @@ def groups(make):
     yield Call(make(16, 8), make(3, 8, 8), offs=ends, bias=make(3, 8))
 
 
+def reference(a, b, **options):
+    """PyTorch has no float64 kernel, and float32 is exact enough to judge bfloat16 by."""
+    if a.dtype == torch.float64:
+        return reference(a.float(), b.float(), **options).double()
+    return torch.nn.functional.grouped_mm(a, b, **options)
+
+
 TestGrouped = suite(
-    Row("nn.functional.grouped_mm", groups, dtypes=(torch.float32, torch.bfloat16), **SUMS)
+    Row(
+        "nn.functional.grouped_mm",
+        groups,
+        reference,
+        dtypes=(torch.float32, torch.bfloat16),
+        **SUMS,
+    )
 )
 
 ROWS, EXPERTS = np.ones((5, 1), np.float32), np.array([[[2]], [[np.inf]]], np.float32)
