@@ -5,6 +5,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
@@ -121,12 +122,33 @@ def _dense(x: Array, weight: Array, window: Window) -> Array:
     plain, tuned = (functools.partial(f, window=window) for f in (by_xla, _in_patches))
     forward = plain if _xla_is_quicker(x, weight, window) else tuned
 
-    def pullback(cotangent: Array, x: Array, weight: Array) -> tuple[Array, Array]:
-        """Cuts the patches again. XLA's own gradients run at half the speed of these products."""
-        by_input, by_weight = jax.vjp(tuned, after(cotangent, x), weight)[1](cotangent)
+    pullback = functools.partial(_pullback, window=window)
+    return (with_pullback(forward, plain, pullback) if is_large(x, weight) else forward)(x, weight)
+
+
+def _pullback(cotangent: Array, x: Array, weight: Array, window: Window) -> tuple[Array, Array]:
+    """Cuts the patches again. XLA's own gradients run at half the speed of these products."""
+
+    def gradients(cotangent: Array, x: Array) -> tuple[Array, Array]:
+        _, pull = jax.vjp(functools.partial(_in_patches, window=window), x, weight)
+        by_input, by_weight = pull(cotangent)
         return by_input, by_weight
 
-    return (with_pullback(forward, plain, pullback) if is_large(x, weight) else forward)(x, weight)
+    x, images = after(cotangent, x), _images_per_block(x, weight, window)
+    if images == len(x):
+        return gradients(cotangent, x)
+
+    def turn(index: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        """A block's gradient takes the block's place, so that no other array is needed."""
+        start = index * images
+        blocks = (lax.dynamic_slice_in_dim(each, start, images) for each in (cotangent, sums[0]))
+        by_input, by_weight = stored(gradients(*blocks))
+        return lax.dynamic_update_slice_in_dim(sums[0], by_input, start, 0), sums[1] + by_weight
+
+    sums: tuple[Array, Array] = lax.fori_loop(
+        0, len(x) // images, turn, (x, jnp.zeros_like(weight))
+    )
+    return sums
 
 
 def _xla_is_quicker(x: Array, weight: Array, window: Window) -> bool:
@@ -156,12 +178,10 @@ def _by_matrix_products(x: Array, weight: Array, window: Window) -> Array:
         """In ``block`` and in the result, channels come first."""
         return product(matrix, block, window).reshape(len(weight), -1, *size)
 
-    # Each block reads all the weights, so it should outweigh them.
-    most_images = max(_ELEMENTS_PER_BLOCK, 2 * weight.size, scratch) // scratch
-    if len(x) <= max(most_images, _MOST_UNBLOCKED // scratch):
+    images = _images_per_block(x, weight, window)
+    if images == len(x):
         [result] = with_stored_gradients(convolve(stored(x.swapaxes(0, 1))))
         return result.swapaxes(0, 1)
-    images = max(n for n in range(1, most_images + 1) if len(x) % n == 0)
 
     # The backward pass cuts the patches again, rather than keep those of every block.
     @functools.partial(jax.checkpoint, prevent_cse=False)
@@ -175,6 +195,15 @@ def _by_matrix_products(x: Array, weight: Array, window: Window) -> Array:
     # would copy the blocks if they had an axis of one image.
     blocks = lax.map(turn, lax.collapse(x.reshape(-1, images, *x.shape[1:]), 1, 3))
     return lax.collapse(blocks.reshape(-1, images, len(weight), *size), 0, 2)
+
+
+def _images_per_block(x: Array, weight: Array, window: Window) -> int:
+    scratch = _scratch_per_image(x, weight, window)
+    # Each block reads all the weights, so it should outweigh them.
+    most = max(_ELEMENTS_PER_BLOCK, 2 * weight.size, scratch) // scratch
+    if len(x) <= max(most, _MOST_UNBLOCKED // scratch):
+        return len(x)
+    return max(n for n in range(1, most + 1) if len(x) % n == 0)
 
 
 def _sums_rows(x: Array, weight: Array, window: Window) -> bool:
@@ -234,13 +263,12 @@ def _product_by_rows(matrix: Array, x: Array, window: Window) -> Array:
     size, stride, padding, dilation = (field[1:] for field in window[:4])
     one_row = Window((1, *size), (1, *stride), (0, *padding), (1, *dilation))
     terms = jnp.split(_product(matrix, x, one_row), window.size[0])
+    firsts = np.array(window.offsets()[0]) - window.padding[0]
+    edges = ([(-at * pitch, (height + at - x.shape[2]) * pitch)] for at in firsts.tolist())
+    total = functools.reduce(jnp.add, map(padded, terms, edges))
     # A row of padding adds zero, or NaN where a weight is not finite.
-    blanks = jnp.split(jnp.sum(0 * lax.stop_gradient(matrix), 1, matrix.dtype), window.size[0])
-
-    def shifted(offset: int, term: Array, blank: Array) -> Array:
-        above = window.padding[0] - offset
-        edges = [(above * pitch, (height - above - x.shape[2]) * pitch)]
-        is_inside = padded(jnp.ones(term.shape[-1], bool), edges)
-        return padded(term, edges) + jnp.where(is_inside[None, None], 0, blank[:, None, None])
-
-    return functools.reduce(jnp.add, map(shifted, window.offsets()[0], terms, blanks))
+    blanks = jnp.sum(0 * lax.stop_gradient(matrix), 1, matrix.dtype).reshape(len(firsts), -1, 1)
+    rows = firsts[:, None, None] + np.arange(height)
+    from_padding = jnp.where((rows < 0) | (rows >= x.shape[2]), blanks, 0).sum(0, matrix.dtype)
+    from_padding = stored(from_padding, beside=total)[:, None, :, None]
+    return total.reshape(*total.shape[:2], height, pitch) + from_padding
