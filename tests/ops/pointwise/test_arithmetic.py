@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from jaxnative import ops
-from tests.harness import HALVES, Call, Maker, OpInfo, Row, check_call, suite
+from tests.harness import HALVES, Call, Maker, Row, check_call, suite
 from tests.ops.pointwise.samples import FLOAT32, binary_or_number, edges, one_pair, reflected, unary
 
 
@@ -56,14 +56,14 @@ TestArithmetic = suite(
         dtypes=FLOAT32,
     ),
     Row("mul", binary_or_number),
-    # OpInfo's broadcast operands get sums of large quotients, which cancel.
-    Row("div", divisions, opinfo=OpInfo(gradient_tolerance={torch.float32: (2e-5, 1e-5)})),
+    Row("div", divisions),
     Row("true_divide", one_pair, dtypes=FLOAT32),
     Row("floor_divide", one_pair, dtypes=FLOAT32, differentiable=False),
     reflected("add", "__radd__"),
     reflected("sub", "__rsub__"),
     reflected("mul", "__rmul__"),
-    reflected("div", "__rdiv__"),
+    # A broadcast operand's gradient is a sum of large quotients, which cancel.
+    reflected("div", "__rdiv__", gradient_tolerance={torch.float32: (2e-5, 1e-5)}),
     Row("addcdiv", ternary),
     Row("addcmul", ternary),
     Row("lerp", interpolations),
