@@ -28,6 +28,11 @@ def _select(self: Array, dim: int, index: int | Array) -> Array:
     return ops.select(self, dim, index)
 
 
+def _rrelu(self: Array, noise: Array, key: Array | None = None, **options: Any) -> Array:
+    """The slopes, which are its second result, serve only PyTorch's backward pass."""
+    return ops.rrelu(key, self, **options)
+
+
 def _stft(self: Array, center: bool = False, **options: Any) -> Array:
     """The overload that lacks ``center`` gets a signal that is already padded."""
     return ops.stft(self, center=center, **options)
@@ -54,6 +59,7 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     "einsum": _einsum,
     "fresh": lambda self: self,
     "nothing": _nothing,
+    "rrelu_with_noise_functional": _rrelu,
     "select": _select,
     "stft": _stft,
     "tensordot": _tensordot,
@@ -64,6 +70,11 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
 _WITHOUT_OPS = {
     "lift_fresh.default": ("fresh", "Tensor self"),
     "lift_fresh_copy.default": ("fresh", "Tensor self"),
+    "rrelu_with_noise_functional.default": (
+        "rrelu_with_noise_functional",
+        f"Tensor self, Tensor noise, Scalar lower=0.125, Scalar upper={1 / 3}, "
+        "bool training=False, Generator? generator=None",
+    ),
     "_assert_async.default": ("assert", "Tensor self"),
     "_assert_async.msg": ("assert", "Tensor self, str assert_msg"),
     "_assert_scalar.default": ("assert", "Scalar self, str assert_msg"),

@@ -27,7 +27,7 @@ _DRAWS_IF = {
     **dict.fromkeys(
         ["scaled_dot_product_attention", "triton_scaled_dot_attention"], ("dropout_p",)
     ),
-    **dict.fromkeys(["rrelu", "rrelu_with_noise", "rrelu_with_noise_functional"], ("training",)),
+    **dict.fromkeys(["rrelu", "rrelu_with_noise_functional"], ("training",)),
 }
 # These write their statistics if the switch is on, which only one of their schemas says.
 _UPDATES_IF = {
