@@ -59,7 +59,12 @@ def update_leaf(
             leaf = evaluate(written, jnp.where(never(last), 2, 1).astype(dtype))
         # Unless it ends in a select, a pass that rounds is split in two.
         keep = never(grad) if skip is None and is_rounded and formula.elementwise else skip
-        written |= stored(arrays, name, leaf[name], keep)
+        value = leaf[name]
+        if name == "param" and "compensation" in arrays:
+            # XLA works a quotient out once. Were the weight and its remainder each to round
+            # their own copy of the value, they could fall on different sides of a tie.
+            value /= jnp.where(never(value), 2, 1).astype(dtype)
+        written |= stored(arrays, name, value, keep)
     return written
 
 
