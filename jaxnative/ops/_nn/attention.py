@@ -9,7 +9,14 @@ from jax import Array
 
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_broadcasts_to, check_min_ndim, check_shape
-from jaxnative._core.dtypes import DEFAULT_FLOAT, Kind, check_kind, check_same_dtype, compute_dtype
+from jaxnative._core.dtypes import (
+    DEFAULT_FLOAT,
+    Kind,
+    check_kind,
+    check_same_dtype,
+    compute_dtype,
+    widen,
+)
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Tensor
@@ -79,8 +86,8 @@ def _attend(
     if attn_mask is not None:
         check_mask_dtype("attn_mask", attn_mask, query)
         check_broadcasts_to((*leading, query.shape[-2], key.shape[-2]), attn_mask=attn_mask)
-    # Each of the results' rows draws its own dropout.
-    query = jnp.broadcast_to(query, (*leading, *query.shape[-2:]))
+    if query.shape[:-2] != leading:  # Each of the results' rows draws its own dropout.
+        query = jnp.broadcast_to(widen(query), (*leading, *query.shape[-2:]))
     if enable_gqa and not query.shape[-3] == key.shape[-3] == value.shape[-3]:
         query, key, value, attn_mask = _in_groups(query, key, value, attn_mask)
     how = Attention(
@@ -128,7 +135,8 @@ def _in_groups(
     groups = key.shape[-3]
     if value.shape[-3] != groups:
         groups = math.lcm(groups, value.shape[-3])
-        key, value = (jnp.repeat(x, groups // x.shape[-3], -3) for x in (key, value))
+        # Widened, so that the copies' gradients are added before they are rounded.
+        key, value = (jnp.repeat(widen(x), groups // x.shape[-3], -3) for x in (key, value))
 
     def split(x: Array) -> Array:
         if x.ndim < 3:

@@ -70,7 +70,10 @@ TestAttention = suite(
         attentions,
         dtypes=SINGLE,
         opinfo=OpInfo(
-            adapter=without_dropout, reference=functools.partial(without_dropout, oracle)
+            adapter=without_dropout,
+            reference=functools.partial(without_dropout, oracle),
+            # These scores reach 200, whose rounding moves a weight by 1e-5.
+            tolerance={torch.float32: (1e-5, 1e-4)},
         ),
     ),
     Row("triton_scaled_dot_attention", dot_attentions, oracle, SINGLE),

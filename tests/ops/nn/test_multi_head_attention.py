@@ -53,7 +53,13 @@ TestAttention = suite(
         "nn.functional.multi_head_attention_forward",
         attentions,
         dtypes=(torch.float32,),
-        opinfo=OpInfo(adapter=evaluating, reference=functools.partial(evaluating, oracle)),
+        opinfo=OpInfo(
+            adapter=evaluating,
+            reference=functools.partial(evaluating, oracle),
+            # These scores reach thousands. The softmax saturates, and its gradient is the
+            # difference of two equal terms, whose last digits the weights then multiply.
+            gradient_tolerance={torch.float32: (1e-5, 2e-2)},
+        ),
         symbolic=lambda make: Call(*arguments(make, FREE, FREE)),
     )
 )

@@ -147,7 +147,12 @@ TestTable = suite(
         differentiable=False,
         opinfo=stably(torch.argsort),
     ),
-    Row("msort", msorts, dtypes=(torch.float32,)),
+    Row(
+        "msort",
+        msorts,
+        dtypes=(torch.float32,),
+        opinfo=OpInfo(reference=lambda x: x.sort(dim=0, stable=True).values),
+    ),
     Row(
         "topk",
         topks,
