@@ -48,6 +48,16 @@ def pytest_runtest_setup(item):
     )
 
 
+_OPTIMISED = jax.make_user_context(False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    # As part of jit's key, it keeps such a test from the unoptimised programs of earlier ones.
+    with _OPTIMISED(item.get_closest_marker("optimised") is not None):
+        return (yield)
+
+
 def pytest_collection_finish():
     # Otherwise the collector spends a tenth of the run walking what was imported.
     gc.collect()

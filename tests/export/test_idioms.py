@@ -77,7 +77,9 @@ def test_a_hook_that_forward_installs_once_is_not_installed_again():
     assert len(module.layer._forward_hooks) == 1
 
 
-def test_pytorch_is_left_as_it_was_after_a_failure():
+def test_pytorch_is_left_as_it_was_after_a_failure(monkeypatch):
+    # Dynamo turns this off for good once any test has used it.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
     detect = nn.modules.transformer._detect_is_causal_mask
     with pytest.raises(ValueError, match="ZeroDivisionError"):
         export.from_torch(Net(lambda self, x: 1 / 0), EXAMPLE)

@@ -318,7 +318,7 @@ class TestTransforms:
     @pytest.mark.optimised
     @each_sampler
     def test_jit_and_vmap_change_no_draw(self, sampler, exhaustive):
-        x = whole_numbers(6, 5)  # A shape that no unoptimised test has compiled.
+        x = whole_numbers(8, 5)
         expected = sampler(key(), x)
 
         @jax.jit
