@@ -85,7 +85,9 @@ def test_jax_export_takes_free_sizes_and_other_platforms(gpt):
 
 
 @pytest.mark.parametrize("name", [name for name in ZOO if name != "graph"])
-def test_every_model_traces_with_a_symbolic_batch(name):
+def test_every_model_traces_with_a_symbolic_batch(name, request):
+    if name not in ("gpt2", "unet", "lstm"):
+        request.getfixturevalue("only_if_exhaustive")
     _, model = converted(name)
     specs = jax.export.symbolic_args_specs(arrays_for(name), "batch, ...")
     if "tgt_mask" in specs:

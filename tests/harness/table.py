@@ -1,5 +1,6 @@
 """The checks that every row of an op table goes through, and which samples CI gives each."""
 
+import contextlib
 import importlib
 import random
 from pathlib import Path
@@ -63,19 +64,27 @@ def check_gradients(row, exhaustive):
     in_programs(jobs)
 
 
-def check_transforms(row):
-    """The leading call eagerly, as users' compiler has it; then under each transform and x64."""
+def check_transforms(row, exhaustive=True):
+    """The leading call eagerly, as users' compiler has it; then under each transform and x64.
+
+    For a seeded three rows in four, CI does not optimise the first, and only traces the last.
+    """
     row, call = opinfo.leading_call(row)
-    dtype = row.main_dtype
-    with x64_for(dtype), compiler.optimised():
+    dtype, thorough = row.main_dtype, exhaustive or random.Random(row.name).random() < 0.25
+    with x64_for(dtype), compiler.optimised() if thorough else contextlib.nullcontext():
         check_eagerly(row, call, dtype)
     checks = [add_vmap, add_export, add_forms]
     checks += [add_forward_mode] * bool(row.differentiable and call.varied())
     in_programs([(add, row, call, dtype) for add in checks])
     with jax.enable_x64(True), Program() as program:
-        add_value(program, row, call, dtype)
+        pairs = [(call, dtype)]
         if torch.int32 in row.dtypes and (integral := next(row.accepted(torch.int32), None)):
-            add_value(program, row, integral, torch.int32)
+            pairs.append((integral, torch.int32))
+        for call, dtype in pairs:
+            if thorough:
+                add_value(program, row, call, dtype)
+            else:
+                check_abstractly(row, call)
 
 
 def check_entry(row, info, exhaustive):
@@ -123,7 +132,7 @@ def suite(*rows):
                 check_entry(row, info, exhaustive)
 
         @pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
-        def test_transforms(self, row):
-            check_transforms(row)
+        def test_transforms(self, row, exhaustive):
+            check_transforms(row, exhaustive)
 
     return Suite

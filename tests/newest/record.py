@@ -11,7 +11,8 @@ import torch
 from torch import nn
 
 from jaxnative import NamedTensor, NestedTensor, SparseCOO, interop, ops
-from tests.harness import Call, jax_dtype
+from jaxnative._core.op import declaration_of
+from tests.harness import KEY, Call, compiler, jax_dtype
 from tests.harness.compare import TOLERANCES, flatten
 from tests.harness.opinfo import leading_call
 from tests.harness.refusals import answer
@@ -20,15 +21,23 @@ from tests.newest.replay import Sample, find, first_weights
 from tests.optim.family import FULL
 
 POSITIVE = np.linspace(0.3, 40, 12, dtype=np.float32).reshape(3, 4)
+IMAGES = {rank: np.resize(POSITIVE, (2, *[5] * rank)) for rank in (1, 2, 3)}
 REPEATS = np.int32([[3, 1], [3, 1], [0, 3]])
 COO = SparseCOO([[2, 0, 2, 2], [1, 3, 1, 0]], POSITIVE[0] / 9, (3, 1000))
 SORTED, CSR, CSC = COO.coalesce(), COO.to_csr(), COO.to_csc()
 NESTED = NestedTensor.from_dense(POSITIVE, [2, 0, 3])
 
-# Ops that are tested outside the tables. On the newest JAX they must repeat this one's answer.
+# Ops that have no row that can be pickled. On the newest JAX they must repeat this one's answer.
 WITHOUT_ORACLE = {
     **dict.fromkeys(["_unique", "_unique2"], Call(REPEATS, size=8)),
     **dict.fromkeys(["unique_dim", "unique_dim_consecutive"], Call(REPEATS, 0, size=3)),
+    "hash_tensor": Call(REPEATS),
+    "nn.functional.triplet_margin_with_distance_loss": Call(POSITIVE, POSITIVE[::-1], -POSITIVE),
+    "linalg_check_errors": Call(0 * REPEATS, "inv", is_matrix=False),
+    **{f"adaptive_max_pool{rank}d_with_indices": Call(IMAGES[rank], 2) for rank in (1, 2, 3)},
+    **{
+        f"fractional_max_pool{rank}d_with_indices": Call(KEY, IMAGES[rank], 2, 2) for rank in (2, 3)
+    },
     "has_compatible_shallow_copy_type": Call(POSITIVE, REPEATS),
     **dict.fromkeys(["_indices_copy", "_values_copy", "native_norm"], Call(COO)),
     **dict.fromkeys(["indices_copy", "values_copy"], Call(SORTED)),
@@ -76,16 +85,17 @@ def portable(leaf):
 
 
 def from_row(row):
-    """With PyTorch's answer, unless the row has its own way to compare."""
+    """With PyTorch's answer, unless the row has its own way to call or to compare."""
     row, call = leading_call(row)
     expected, given = answer(row.oracle, call), {}
 
     @functools.wraps(row.public)
     def capture(*args, **kwargs):
         given.update(args=args, kwargs=kwargs)
+        return row.adapter and row.public(*args, **kwargs)  # An adapter may go on with it.
 
     row.traceable(call, expected, row.adapted(capture))(call.arrays())
-    if row.compare or row.invariants:
+    if row.compare or row.invariants or row.adapter:
         return from_this_jax(row.name, **given)._replace(platforms=row.platforms)
     args, kwargs, expected = jax.tree.map(portable, (*given.values(), flatten(expected)))
     tolerance = row.tolerance.get(row.main_dtype, TOLERANCES[torch.float32])
@@ -98,6 +108,14 @@ def from_this_jax(name, args, kwargs):
     return Sample(name, args, kwargs, result, (1e-5, 1e-5))
 
 
+def own_name(name):
+    """For an alias, the name of the op that it stands for."""
+    function = find(name)
+    declaration = declaration_of(function)
+    is_alias = declaration and declaration.alias_of
+    return own_name(declaration.alias_of) if is_alias else function.__name__
+
+
 def samples():
     found = {
         row.name: from_row(row) for row in reversed(all_rows()) if row.name not in WITHOUT_ORACLE
@@ -105,8 +123,8 @@ def samples():
     found |= {
         name: from_this_jax(name, call.args, call.kwargs) for name, call in WITHOUT_ORACLE.items()
     }
-    covered = {find(name).__name__ + suffix for name in found for suffix in ("", "_", "_out")}
-    missing = sorted(ops._namespace.declared.keys() - covered)
+    covered = {own_name(name) + suffix for name in found for suffix in ("", "_", "_out")}
+    missing = sorted({own_name(name) for name in ops._namespace.declared} - covered)
     assert not missing, f"no sample for {missing}"
     others = [from_this_jax(name, call.args, call.kwargs) for name, call in OTHER_KINDS]
     return [tuple(sample) for sample in (*found.values(), *others)]
@@ -144,6 +162,7 @@ def training_runs():
 
 
 if __name__ == "__main__":
+    compiler.set_quick(True)
     Path(sys.argv[1]).with_suffix(".runs").write_bytes(pickle.dumps(list(training_runs())))
     record_model(Path(sys.argv[1]).with_suffix(".pt2"))
     with open(sys.argv[1], "wb") as file:
