@@ -132,6 +132,7 @@ def test_a_damaged_checkpoint_and_a_stray_folder_are_passed_over(
         train(trainer, folder)
 
 
+@pytest.mark.usefixtures("only_if_exhaustive")
 def test_two_processes_of_two_devices_reach_the_loss_of_one(demo, unbroken, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

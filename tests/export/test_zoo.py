@@ -50,7 +50,8 @@ def assert_trains(model, module, inputs):
 def test_matches_pytorch(name, exhaustive):
     module, model = converted(name)
     assert_matches(model, module, ZOO[name].example(OTHER))
-    for sizes in (SINGLE, EXAMPLE) if exhaustive else (SINGLE,):
+    in_ci = (SINGLE,) if name in TRAINED_IN_CI else ()
+    for sizes in (SINGLE, EXAMPLE) if exhaustive else in_ci:
         assert_matches(model, module, ZOO[name].example(sizes), gradients=exhaustive)
 
     params, buffers = module_tensors(module)

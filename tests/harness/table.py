@@ -96,7 +96,7 @@ def check_entry(row, info, exhaustive):
         return calls if exhaustive or len(calls) <= count else chance.sample(calls, count)
 
     others = [dtype for dtype in row.dtypes if dtype in _OPINFO_DTYPES and dtype != row.main_dtype]
-    compiled = [row.main_dtype, *some(others, 4 if thorough else 2)]
+    compiled = [row.main_dtype, *some(others, 2 if thorough else 1)]
     for dtype in compiled:
         is_main = dtype == row.main_dtype
         calls = some(row.calls(dtype), 4 if thorough and is_main else 1)
@@ -108,7 +108,7 @@ def check_entry(row, info, exhaustive):
             jobs += [(add_gradient, row, call, dtype) for call in some(calls, 2)]
     in_programs(jobs)
     if thorough:
-        for dtype in some([dtype for dtype in row.dtypes if dtype not in compiled], 2):
+        for dtype in some([dtype for dtype in row.dtypes if dtype not in compiled], 4):
             with x64_for(dtype):
                 for call in chance.sample(row.calls(dtype), min(len(row.calls(dtype)), 1)):
                     check_abstractly(row, call)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
 from torch import nn
@@ -97,7 +98,9 @@ def from_row(row):
     row.traceable(call, expected, row.adapted(capture))(call.arrays())
     if row.compare or row.invariants or row.adapter:
         return from_this_jax(row.name, **given)._replace(platforms=row.platforms)
-    args, kwargs, expected = jax.tree.map(portable, (*given.values(), flatten(expected)))
+    # Under jit a Python number comes back as an array.
+    expected = [jnp.asarray(x) if isinstance(x, int | float) else x for x in flatten(expected)]
+    args, kwargs, expected = jax.tree.map(portable, (*given.values(), expected))
     tolerance = row.tolerance.get(row.main_dtype, TOLERANCES[torch.float32])
     return Sample(row.name, args, kwargs, expected, tolerance, row.platforms)
 
