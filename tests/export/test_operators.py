@@ -1,6 +1,7 @@
 """A sample of every op, exported by PyTorch and run through the converter."""
 
 import functools
+import io
 import re
 
 import jax
@@ -113,6 +114,8 @@ def converts(name, row, variant, call, route):
             expected = function(*(tensor.clone() for tensor in tensors))
             program = torch.export.export(Wrapped(function), tensors, dynamic_shapes=shapes)
             program = program.run_decompositions() if route == "core" else program
+            if route == "file":
+                torch.export.save(program, io.BytesIO())
     except Exception:
         return False
     convert = ROUTES["file" if route == "file" else "live"]
