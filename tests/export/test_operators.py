@@ -70,7 +70,8 @@ def variants(name, oracle, call):
     tensors = [tensor.detach().clone() for tensor in call.tensors]
     results = list(filter(torch.is_tensor, flatten(plain(tensors))))
     is_view = any(torch._C._is_alias_of(result, tensor) for result in results for tensor in tensors)
-    if is_view and name != "as_strided":  # Its samples overlap, so a write has no defined result.
+    # The samples of these two overlap, so a write has no defined result.
+    if is_view and name not in ("as_strided", "unfold"):
         yield written
     if info := opinfo.op_db().get(name):
         if info.inplace_variant and info.inplace_variant is not info.op:

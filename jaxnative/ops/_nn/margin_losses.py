@@ -49,7 +49,7 @@ def margin_ranking_loss(
     check_kind(Kind.REAL, **operands)
     check_same_ndim(**operands)
     (a, b, sign), dtype = promote(Promotion.TO_FLOAT, input1=input1, input2=input2, target=target)
-    losses = clamp_min(-sign * (a - b) + scalar_as("margin", margin, a.dtype), 0)
+    losses = clamp_min(scalar_as("margin", margin, a.dtype) - sign * (a - b), 0)
     return reduced(losses, reduction, dtype)
 
 

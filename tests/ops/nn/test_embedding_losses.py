@@ -61,7 +61,10 @@ TestEmbeddingLosses = suite(
         "nn.functional.triplet_margin_with_distance_loss",
         distance_triplets,
         dtypes=SINGLE,
-        opinfo=OpInfo(adapter=with_own_distance),
+        # Each call of the caller's function rounds its gradient, and the two calls' cancel.
+        opinfo=OpInfo(
+            adapter=with_own_distance, gradient_tolerance={torch.bfloat16: (0.016, 2**-7)}
+        ),
     ),
     Row("cosine_embedding_loss", pairs, aten.cosine_embedding_loss, SINGLE),
     Row("nn.functional.cosine_embedding_loss"),
