@@ -130,6 +130,24 @@ def test_values_and_derivatives_are_pytorchs(name, exhaustive):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 * max(abs(theirs).max(), 1))
 
 
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [("by rows", 0, 1), ("by rows", 0, 2), ("depthwise", 1, 1), ("lstm", 0, 1)],
+)
+def test_a_penalty_on_the_gradient_of_a_linear_head(name, first, second):
+    """The layer's own gradient is then a constant, or all that varies."""
+    layer = LAYERS[name]
+    operands = *layer.operands(), np.float32(0.5)
+    x, weight, head = tensors = [torch.tensor(each, requires_grad=True) for each in operands]
+    score = (layer.apply(torch.nn.functional, torch, x, weight) * head).sum()
+    [slope] = torch.autograd.grad(score, tensors[first], create_graph=True)
+    [expected] = torch.autograd.grad(slope.square().sum(), tensors[second], materialize_grads=True)
+
+    slope_of = jax.grad(lambda x, weight, head: jnp.sum(layer(x, weight) * head), first)
+    actual = jax.jit(jax.grad(lambda *xs: jnp.sum(slope_of(*xs) ** 2), second))(*operands)
+    np.testing.assert_allclose(actual, expected, atol=1e-4 * max(expected.abs().max().item(), 1))
+
+
 @pytest.mark.parametrize("name", LAYERS)
 def test_gradients_under_vmap_and_on_shards(name, exhaustive):
     layer, rows = LAYERS[name], PartitionSpec("batch")

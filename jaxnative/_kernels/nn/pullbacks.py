@@ -1,8 +1,8 @@
-"""Gives a layer's product a backward pass of its own, and keeps forward mode and ``vmap``."""
+"""Gives a layer a backward pass of its own, and keeps forward mode and ``vmap``."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ from jax.custom_derivatives import SymbolicZero
 from jaxnative._core.settings import own_settings
 from jaxnative._xla.storage import stored
 
+A = TypeVar("A")
+B = TypeVar("B")
 Product: TypeAlias = Callable[[Array, Array], Array]
 """Linear in an input, and in a weight."""
 Pullback: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
@@ -21,6 +23,47 @@ Pullback: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
 def varying_alike(a: Array, b: Array) -> tuple[Array, Array]:
     """Under ``shard_map``, a product's explicit transpose needs both to vary over the same axes."""
     return a * jnp.ones_like(b, shape=()), b * jnp.ones_like(a, shape=())
+
+
+def with_transpose(
+    push: Callable[[A], B],
+    plain: Callable[[A], B],
+    *,
+    pull: Callable[[B], A],
+    tangents: A,
+    at: Any,
+    like: B,
+) -> B:
+    """The linear ``push(tangents)``, shaped as ``like``, whose transpose is ``pull``.
+
+    ``plain`` is the same map in a form that JAX can transpose, for higher derivatives. ``at`` has
+    the arrays that the map depends on.
+    """
+    add, subtract = (functools.partial(jax.tree.map, f) for f in (jnp.add, jnp.subtract))
+    # JAX differentiates and transposes a solve only if all of its right side varies, or none. So
+    # on both sides of it, each part is tied to all the others by a zero that XLA then removes.
+    one = 1 + _zero_from(at)
+    before = _zero_from(tangents) * one
+    # custom_vjp has no forward mode and linear_call no vmap, but a linear solve has both. The
+    # system is a = tangents and b - push(a) = 0.
+    solution = lax.custom_linear_solve(
+        lambda pair: (pair[0], subtract(pair[1], plain(pair[0]))),
+        (
+            jax.tree.map(lambda x: x + before, tangents),
+            jax.tree.map(lambda x: jnp.broadcast_to(before, x.shape), like),
+        ),
+        solve=lambda _, pair: (pair[0], add(pair[1], push(pair[0]))),
+        transpose_solve=lambda _, pair: (add(pair[0], pull(pair[1])), pair[1]),
+    )
+    after = _zero_from(solution) * one
+    pushed: B = jax.tree.map(lambda x: x + after, solution[1])
+    return pushed
+
+
+def _zero_from(tree: Any) -> Array:
+    """A sum of no elements of each array."""
+    zeros: list[Array] = [x[:0].sum() for x in jax.tree.leaves(tree)]
+    return functools.reduce(jnp.add, zeros)
 
 
 def with_pullback(product: Product, plain: Product, pullback: Pullback) -> Product:
@@ -44,19 +87,8 @@ def with_pullback(product: Product, plain: Product, pullback: Pullback) -> Produ
             gradients = pullback(cotangent, *operands)
             return stored({i: gradients[i] for i in live})
 
-        # custom_vjp has no forward mode and linear_call no vmap, but a linear solve has both. The
-        # system is a = live and b - push(a) = 0, and all of its right side must depend on live.
-        zeros = jnp.broadcast_to(next(iter(live.values()))[:0].sum(), result.shape)
-        _, pushed = lax.custom_linear_solve(
-            lambda pair: (pair[0], pair[1] - push(plain, pair[0])),
-            (live, zeros),
-            solve=lambda _, pair: (pair[0], pair[1] + push(once, pair[0])),
-            transpose_solve=lambda _, pair: (
-                jax.tree.map(jnp.add, pair[0], pull(pair[1])),
-                pair[1],
-            ),
-        )
-        return result, pushed
+        pushes = (functools.partial(push, each) for each in (once, plain))
+        return result, with_transpose(*pushes, pull=pull, tangents=live, at=operands, like=result)
 
     differentiable.defjvp(jvp, symbolic_zeros=True)
 

@@ -14,13 +14,17 @@ from jax import Array, lax
 
 from jaxnative._core.dtypes import DType, widen
 from jaxnative._core.settings import own_settings
-from jaxnative._kernels.linalg.products import accumulating, matrix_product
+from jaxnative._kernels.linalg.products import matrix_product
 from jaxnative._kernels.nn.layers import project
+from jaxnative._kernels.nn.pullbacks import with_transpose
 from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.loops import read, write
 from jaxnative._xla.platforms import on_cpu
 from jaxnative._xla.storage import is_large, stored
 
 State = tuple[Array, ...]
+_Operands = tuple[Array, Array, Array, State]
+"""The input's projections, the weight and the bias of the state's, and the first state."""
 
 
 class Cell(NamedTuple):
@@ -79,10 +83,12 @@ def scan_layer(
 
     Where ``real``, of shape ``[time, batch, 1]``, is False, the state stands still.
     """
-    # One large product is faster than one in each step.
-    projected = project(x, weights.w_ih, weights.b_ih)
     # A gradient that each step adds to must not be rounded each time.
     dtype, wide = weights.w_hh.dtype, jax.tree.map(widen, weights)
+    if cell.adds and weights.b_ih is not None:  # Adding it in the steps saves a pass.
+        wide = wide._replace(b_ih=None, b_hh=wide.b_hh + wide.b_ih)
+    # One large product is faster than one in each step.
+    projected = project(x, weights.w_ih, wide.b_ih)
 
     def plain(projected: Array, state: State, wide: Weights) -> tuple[State, Array]:
         def advance(state: State, given: tuple[Array, Array | None]) -> tuple[State, Array]:
@@ -96,7 +102,7 @@ def scan_layer(
         operands = projected, wide.w_hh, bias, state
         # A loop's state must vary over the same axes of a shard_map from the start.
         one = math.prod(jnp.ones_like(x, shape=()) for x in jax.tree.leaves(operands))
-        return _scan(cell, reverse, *jax.tree.map(lambda x: x * one, operands), real)[:2]
+        return _scan(cell, reverse, jax.tree.map(lambda x: x * one, operands), real)
 
     # The loop's state must be sharded from the start as the input will make it.
     state = tuple(jnp.where(jnp.zeros_like(projected[0, :, :1], bool), 0, each) for each in state)
@@ -121,54 +127,81 @@ def _updated(cell: Cell, is_real: Array | None, mixed: tuple[Array, ...], state:
     return _if_real(is_real, cell.update(mixed[0], from_hidden, state), state)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _scan(
-    cell: Cell,
-    reverse: bool,
-    projected: Array,
-    weight: Array,
-    bias: Array,
-    state: State,
-    real: Array | None,
-) -> tuple[State, Array, Any]:
-    """The last state, every output, and what each step's update read.
+def _times(weight: Array, rows: Array) -> Array:
+    """``rows @ weight.T``. XLA rearranges the right factor in each step, so that is ``rows``."""
+    product: Array = lax.optimization_barrier(matrix_product(weight, rows.T))
+    return product.T
 
-    XLA rearranges the right factor of each product, so the weight is the left one, in reverse mode
-    too. The barriers keep it there.
-    """
 
-    def advance(state: State, given: tuple[Array, Array | None]) -> tuple[State, Any]:
-        from_hidden = lax.optimization_barrier(matrix_product(weight, state[0].T)).T + bias
-        mixed = stored(_mixed(cell, given[0], from_hidden))
+def _row(arrays: State, time: Array) -> State:
+    return tuple(read(x, time) for x in arrays)
+
+
+def _with_row(arrays: State, time: Array, row: State) -> State:
+    return tuple(write(x, new, time) for x, new in zip(arrays, row, strict=True))
+
+
+def _forward(
+    cell: Cell, reverse: bool, operands: _Operands, real: Array | None
+) -> tuple[State, Array]:
+    projected, weight, bias, state = operands
+
+    def advance(state: State, given: tuple[Array, Array | None]) -> tuple[State, Array]:
+        mixed = stored(_mixed(cell, given[0], _times(weight, state[0]) + bias))
         new = _updated(cell, given[1], mixed, state)
-        return new, (new[0], (mixed, state))
+        return new, new[0]
 
-    last, (outputs, read) = lax.scan(advance, state, (projected, real), reverse=reverse)
-    return last, outputs, read
+    return lax.scan(advance, state, (projected, real), reverse=reverse)
+
+
+_scan = jax.custom_jvp(_forward, nondiff_argnums=(0, 1))
 
 
 @_scan.defjvp
 @own_settings()
 def _scan_jvp(cell: Cell, reverse: bool, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
-    """In reverse mode the weight's gradient is one large product, and no sum over the steps."""
-    _, weight, _, _, real = primals
-    by_projected, by_weight, by_bias, by_state, _ = tangents
-    result = _scan(cell, reverse, *primals)
-    (mixed, states), transposed = result[2], stored(weight.T)
-    given = _mixed(cell, by_projected, project(states[0], by_weight, by_bias))
-    by_columns = functools.partial(jnp.tensordot, axes=(0, 0))
+    """One array holds the projections, then the gates' inputs, and then their gradients.
 
-    def advance(change: State, step: Any) -> tuple[State, Any]:
-        (*others, last), is_real, *read = step
-        columns = lax.optimization_barrier(change[0].T)
-        from_hidden = accumulating(by_columns, transposed, columns).T
-        changes = (*others, last + from_hidden), change
-        # The gates cost less to compute again than to keep.
-        update = jax.checkpoint(functools.partial(_updated, cell, is_real), prevent_cse=False)
-        new = jax.jvp(update, tuple(read), changes)[1]
-        return new, (new[0], changes)
+    The weight's gradient is one large product, and no sum over the steps.
+    """
+    operands, real = primals
+    projected, weight, bias, first = operands
+    times = lax.iota(jnp.int32, len(projected))
 
-    last, (outputs, read) = lax.scan(
-        advance, by_state, (given, real, mixed, states), reverse=reverse
+    def advance(carried: tuple[State, State], given: Any) -> Any:
+        (state, kept), (time, is_real) = carried, given
+        mixed = stored(_mixed(cell, _row(kept, time)[0], _times(weight, state[0]) + bias))
+        new = _updated(cell, is_real, mixed, state)
+        return (new, _with_row(kept, time, mixed)), (new[0], state)
+
+    start = first, (projected,) * (1 if cell.adds else 2)
+    (last, kept), (outputs, states) = lax.scan(advance, start, (times, real), reverse=reverse)
+
+    def pull(cotangents: tuple[State, Array]) -> _Operands:
+        transposed = stored(weight.T)
+
+        def retreat(carried: tuple[State, State], given: Any) -> Any:
+            (by_new, kept), (time, is_real, state, by_output) = carried, given
+            # The gates cost less to compute again than to keep.
+            update = functools.partial(_updated, cell, is_real)
+            _, pull_update = jax.vjp(update, stored(_row(kept, time)), state)
+            by_mixed, by_state = pull_update((by_new[0] + by_output, *by_new[1:]))
+            by_mixed = stored(by_mixed)
+            by_state = by_state[0] + _times(transposed, by_mixed[-1]), *by_state[1:]
+            return (by_state, _with_row(kept, time, by_mixed)), None
+
+        given = times, real, states, cotangents[1]
+        (by_first, by_mixed), _ = lax.scan(
+            retreat, (cotangents[0], kept), given, reverse=not reverse
+        )
+        _, pull_product = jax.vjp(functools.partial(project, states[0]), weight, bias)
+        by_weight, by_bias = pull_product(by_mixed[-1])
+        return by_mixed[0], by_weight, by_bias, by_first
+
+    def push(changes: _Operands) -> Any:
+        return jax.jvp(lambda x: _forward(cell, reverse, x, real), (operands,), (changes,))[1]
+
+    result = last, outputs
+    return result, with_transpose(
+        push, push, pull=pull, tangents=tangents[0], at=operands, like=result
     )
-    return result, (last, outputs, read)
