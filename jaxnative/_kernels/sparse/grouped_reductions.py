@@ -13,6 +13,7 @@ from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.order.sorting import sort_order
 from jaxnative._kernels.reduce.segments import slopes
 from jaxnative._kernels.sparse.coordinates import pick, put, total
+from jaxnative._xla.storage import stored
 
 
 def _largest(x: Array, pools: Array, count: int) -> Array:
@@ -20,9 +21,20 @@ def _largest(x: Array, pools: Array, count: int) -> Array:
     return table.at[pools].max(x, mode="drop", wrap_negative_indices=False)
 
 
+def _of_own_pool(table: Array, pools: Array, fill: int = 0) -> Array:
+    """Like ``pick``. A gather is quicker with no mask, and slows what shares its loop."""
+    spare = jnp.full((1, *table.shape[1:]), fill, table.dtype)
+    longer = stored(jnp.concatenate([table, spare]), beside=pools)
+    return stored(
+        longer.at[jnp.where(pools < 0, len(table), pools)].get(
+            mode="clip", wrap_negative_indices=False
+        )
+    )
+
+
 def pool_totals(x: Array, pools: Array, count: int, fill: int = 0) -> Array:
     """Gives each row the sum of its pool, or ``fill`` if it has none."""
-    return pick(total(x, pools, count), pools, fill)
+    return _of_own_pool(total(x, pools, count), pools, fill)
 
 
 def pool_products(x: Array, pools: Array, count: int) -> Array:
@@ -44,7 +56,7 @@ def pool_products(x: Array, pools: Array, count: int) -> Array:
 
 
 def pool_softmax(x: Array, pools: Array, count: int, log: bool) -> Array:
-    shifted = x - pick(_largest(lax.stop_gradient(x), pools, count), pools)
+    shifted = x - _of_own_pool(_largest(lax.stop_gradient(x), pools, count), pools)
     weights = jnp.exp(shifted)
     sums = pool_totals(weights, pools, count, fill=1)
     return shifted - jnp.log(sums) if log else weights / sums
