@@ -5,15 +5,15 @@ The queries have all of the leading sizes.
 
 import functools
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import DType, compute_dtype, widen
+from jaxnative._core.settings import own_settings
 from jaxnative._kernels.nn import cudnn_attention
 from jaxnative._kernels.nn.dropping import Dropout
 from jaxnative._kernels.nn.layers import product_in
@@ -141,15 +141,26 @@ def _scores(how: Attention, q: Array, k: Array) -> Array:
     return scores
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _shares(scores: Array, headroom: float) -> Array:
+    return jnp.exp(scores) * headroom
+
+
+@_shares.defjvp
+@own_settings()
+def _shares_jvp(headroom: float, primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    """Only the shares are kept for the gradient, and not the powers too."""
+    shares = stored(_shares(primals[0], headroom))
+    return shares, tangents[0] * shares
+
+
 def _attend_at_once(how: Attention, q: Array, k: Array, v: Array) -> tuple[Array, Array]:
     scores = _scores(how, q, k)
     # If the maximum loses a NaN, as XLA's may, the sum still has it.
     lowest = jnp.finfo(scores.dtype).min
     peak = jnp.max(lax.stop_gradient(scores), -1, keepdims=True, initial=lowest)
     headroom = _headroom(k.shape[-2], how.dtype)
-    # Only the shares are kept for the gradient, and not the powers too.
-    power = with_derivatives(lambda x: stored(jnp.exp(x) * headroom), lambda t, y, x: t * y)
-    shares = power(scores - peak)
+    shares = _shares(scores - peak, headroom)
     total = jnp.sum(shares, -1, keepdims=True)
     if how.zero_if_blocked or k.shape[-2] == 0:
         total = jnp.where(total == 0, 1, total)
