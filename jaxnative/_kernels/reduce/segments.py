@@ -26,6 +26,8 @@ _WINDOW_BYTES = 32
 _BLOCK_BITS = 4
 _BLOCK = 1 << _BLOCK_BITS
 _RUN_BITS = 12
+SHORT = 16
+"""Segments of fewer rows than this, on average, are quickest to scatter."""
 
 
 class _Monoid(NamedTuple):
@@ -70,6 +72,11 @@ def _stages(offsets: Array, rows: int) -> list[tuple[Array, int]]:
     return [(buckets + runs, pieces), (buckets_of(firsts, pieces), count)]
 
 
+def suits_one_scatter(offsets: Array) -> Array:
+    """Whether no segment is so long that adding its rows one at a time would drift."""
+    return jnp.all(jnp.diff(offsets) <= 1 << _RUN_BITS)
+
+
 def _scattered(monoid: _Monoid, data: Array, offsets: Array) -> Array:
     for destinations, count in _stages(offsets, data.shape[0]):
         data = monoid.scatter(data, destinations, count, indices_are_sorted=True)
@@ -109,6 +116,20 @@ def _looped(monoid: _Monoid, data: Array, offsets: Array) -> Array:
     return results
 
 
+def _looped_unless_short(monoid: _Monoid, data: Array, offsets: Array) -> Array:
+    """The end of each segment is a mispredicted branch, which a scatter does not have."""
+
+    def in_one_stage(data: Array, offsets: Array) -> Array:
+        buckets = buckets_of(offsets, len(data))
+        return monoid.scatter(data, buckets, len(offsets) + 1, indices_are_sorted=True)[1:-1]
+
+    looped = functools.partial(_looped, monoid)
+    if len(data) >= SHORT * len(offsets):
+        return looped(data, offsets)
+    results: Array = lax.cond(suits_one_scatter(offsets), in_one_stage, looped, data, offsets)
+    return results
+
+
 def _suits_a_loop(data: Array, offsets: Array) -> bool:
     """A scatter takes one row at a time, which is slow only if rows are narrow."""
     if not (may_cut(data) and may_cut(offsets)):
@@ -120,7 +141,7 @@ def _suits_a_loop(data: Array, offsets: Array) -> bool:
 
 def _row_by_row(monoid: _Monoid, data: Array, offsets: Array) -> Array:
     scattered = functools.partial(_scattered, monoid)
-    looped = custom_vmap(functools.partial(_looped, monoid))
+    looped = custom_vmap(functools.partial(_looped_unless_short, monoid))
 
     @looped.def_vmap
     def end_to_end(size: int, batched: Sequence[bool], *operands: Array) -> tuple[Array, bool]:

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxnative._core.compilation import compiled
@@ -18,11 +18,13 @@ from jaxnative._core.types import Dims, Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.order.grouping import compact
 from jaxnative._kernels.reduce.norms import special_norm
-from jaxnative._kernels.reduce.segments import identity, reduce_segments
+from jaxnative._kernels.reduce.running import running_count
+from jaxnative._kernels.reduce.segments import SHORT, identity, reduce_segments, suits_one_scatter
 from jaxnative._kernels.sparse.coordinates import (
     cells_of,
     only,
     pick,
+    put,
     summable,
     total,
     values_at,
@@ -233,10 +235,23 @@ def _one_row(nnz: Array) -> Array:
 def _reduce_rows(reduce: str, values: Array, offsets: Array) -> tuple[Array, Array]:
     """The pointers and the values of a column that has an entry for each row that has any."""
     room = min(len(values), len(offsets) - 1)
-    rows, seen = compact(jnp.diff(offsets) > 0, room)
-    initial = jnp.asarray(identity(reduce), values.dtype)
-    results = reduce_segments(reduce, values[:, None], offsets, initial)[:, 0]
-    return jnp.pad(seen, (1, 0)), pick(results, rows)
+
+    def by_segments() -> tuple[Array, Array]:
+        rows, seen = compact(jnp.diff(offsets) > 0, room)
+        initial = jnp.asarray(identity(reduce), values.dtype)
+        results = reduce_segments(reduce, values[:, None], offsets, initial)[:, 0]
+        return jnp.pad(seen, (1, 0)).astype(offsets.dtype), pick(results, rows)
+
+    def by_ranks() -> tuple[Array, Array]:
+        """Empty rows share their offset with the next, so distinct offsets number the others."""
+        starts = put(jnp.ones_like(offsets, bool), offsets, len(values) + 1)
+        ranks = running_count(starts, len(starts), offsets.dtype) - 1
+        return pick(ranks, offsets), total(values, ranks[:-1], room)
+
+    if reduce != "sum" or len(values) >= SHORT // 2 * len(offsets):
+        return by_segments()
+    column: tuple[Array, Array] = lax.cond(suits_one_scatter(offsets), by_ranks, by_segments)
+    return column
 
 
 @op(jit=False)

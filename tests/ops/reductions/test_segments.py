@@ -11,7 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxnative import ops
+from jaxnative import SparseCSR, ops
 from tests.harness import (
     BATCH,
     Call,
@@ -202,9 +202,12 @@ def test_other_devices_scatter():
 
 
 @pytest.mark.optimised
-def test_a_long_sum_does_not_drift():
-    total = ops.segment_reduce(jnp.full(4_000_000, 0.1), "sum", lengths=jnp.array([4_000_000]))
-    np.testing.assert_allclose(total, 400_000, 2e-5)
+@pytest.mark.parametrize("empty", [0, 600_000])
+def test_a_long_sum_does_not_drift(empty):
+    data, offsets = jnp.full(4_000_000, 0.1), jnp.pad(jnp.array([0, 4_000_000]), (empty, 0))
+    np.testing.assert_allclose(ops.segment_reduce(data, "sum", offsets=offsets)[-1], 400_000, 2e-5)
+    matrix = SparseCSR(offsets, jnp.arange(len(data)), data, (empty + 1, len(data)))
+    np.testing.assert_allclose(ops.sparse_csr_sum(matrix, 1).values, [400_000], 2e-5)
 
 
 @pytest.mark.optimised
