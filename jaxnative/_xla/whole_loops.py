@@ -27,6 +27,17 @@ def as_one_kernel(results: R) -> R:
     return marked
 
 
+def ready_together(arrays: R) -> R:
+    """The same arrays, from one task. The kernels that each take some then start in their order."""
+    same: R = as_one_kernel(_pass_through(arrays))
+    return same
+
+
+@jax.jit
+def _pass_through(arrays: Any) -> Any:
+    return jax.tree.map(lax.optimization_barrier, arrays)
+
+
 def is_available() -> bool:
     """Whether the program is for one CPU device, whose compiler knows the attribute.
 

@@ -29,11 +29,22 @@ def compile_with_kernels(lowered):
         nested = re.findall(r"(?:body|condition|to_apply)=%([^,\s]+)", body)
         return re.findall(r"%(\S+) = ", body) + [x for inner in nested for x in names_in(inner)]
 
-    kernels = []
-    for operands, callee in re.findall(r" call\((.*?)\), to_apply=%([^,]+),.*inlineable", text):
-        names = names_in(callee)
-        given = [sources.get(name, name) for name in re.findall(r"%([^,\s]+)", operands)]
-        kernels.append({x for name in names + given for x in places.get(name, ())})
+    calls = re.findall(r"%(\S+) = .* call\((.*?)\), to_apply=%([^,]+),.*inlineable", text)
+    operands = {name: re.findall(r"%([^,\s]+)", listed) for name, listed, _ in calls}
+    gated = {}
+    for name, call, index in re.findall(
+        r"%(\S+) = .* get-tuple-element\(%(\S+)\), index=(\d+)", text
+    ):
+        if "pass_through" in call:
+            gated[name], sources[name] = call, operands[call][int(index)]
+
+    kernels, gates = [], set()
+    for call, _, callee in calls:
+        if "pass_through" not in call:
+            names = names_in(callee) + [sources.get(name, name) for name in operands[call]]
+            kernels.append({x for name in names for x in places.get(name, ())})
+            gates.add(frozenset(gated[name] for name in operands[call] if name in gated))
+    assert [len(each) for each in gates] in ([], [1]), "the loops do not become ready together"
     return compiled, kernels
 
 

@@ -24,8 +24,9 @@ from jaxnative._kernels.optim.leaf import stored, widened
 from jaxnative._kernels.optim.scaling import times
 from jaxnative._xla import whole_loops
 from jaxnative._xla.cutting import is_on_one_device, reaches
+from jaxnative._xla.loops import read
 
-ROW = 128
+ROW = 64
 # Each loop is compiled by itself, which a smaller leaf does not repay.
 SMALLEST = 2**19
 _LARGEST = 2**31 - 2 * ROW
@@ -81,16 +82,18 @@ def update_in_one_pass(
     proceeds = True if skip is None else ~skip
     columns = jnp.broadcast_arrays(*map(jnp.atleast_1d, (*numbers, proceeds)))
     table = jnp.stack([column.astype(c.lr.dtype) for column in columns], 1)
-    # The runtime takes tasks as they become ready. This one lets the first loop start first.
-    later = jnp.concatenate([table, table[:1]])
+    lines = [read(table, index) for index in indices]
+    firsts = [_first_state(leaf, line) for leaf, line in zip(leaves, lines, strict=True)]
+    # Otherwise the largest leaf may start last, and run on alone.
+    starts = whole_loops.ready_together(
+        [(first._replace(arrays={}), line) for first, line in zip(firsts, lines, strict=True)]
+    )
     stepped: list[Arrays] = []
     in_use = []
-    for leaf, grad, index in zip(leaves, grads, indices, strict=True):
-        source = later if stepped else table
-        line = lax.dynamic_index_in_dim(source, index, keepdims=False, allow_negative_indices=False)
-        first = _first_state(leaf, line)
+    for first, grad, (start, line) in zip(firsts, grads, starts, strict=True):
+        state = start._replace(arrays=first.arrays)
         (arrays, *rest), line = whole_loops.as_one_kernel(
-            _loop(formula, layout, first, _as_writable(grad.ravel()), line)
+            _loop(formula, layout, state, _as_writable(grad.ravel()), line)
         )
         stepped.append({name: x.reshape(grad.shape) for name, x in arrays.items()})
         in_use += jax.tree.leaves((rest, line))
