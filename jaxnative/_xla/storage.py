@@ -98,6 +98,11 @@ def after(earlier: Array, x: Array) -> Array:
     return jnp.where(never(earlier[(0,) * earlier.ndim].real), 0, x)
 
 
+def zero_after(earlier: Array) -> Array:
+    """A zero that XLA cannot broadcast before ``earlier`` is written."""
+    return never(earlier[(0,) * earlier.ndim].real).astype(earlier.dtype)
+
+
 def anew(*arrays: Array) -> Sequence[Array]:
     """The same arrays, on which XLA repeats earlier work rather than keep its result."""
     if not is_large(*arrays):

@@ -66,6 +66,8 @@ LAYERS = {
     "transposed": Layer(
         lambda F, ops, x, w: F.conv_transpose2d(x, w, stride=2), (3, 4, 3), (3, 2, 2, 2)
     ),
+    "max pool": Layer(lambda F, ops, x, w: F.max_pool2d(x * w, 3, 2, 1), (2, 5, 6), (5, 6)),
+    "wide max pool": Layer(lambda F, ops, x, w: F.max_pool2d(x * w, 6, 1), (2, 7, 6), (7, 6)),
     "linear": Layer(lambda F, ops, x, w: F.gelu(F.silu(F.linear(x, w))), (3, 5), (6, 5)),
     "addmm": Layer(lambda F, ops, x, w: ops.addmm(w[0], x, w), (5,), (5, 6)),
     "group norm": Layer(lambda F, ops, x, w: F.group_norm(x, 2, w[0], w[1]), (4, 20), (2, 4)),
@@ -132,7 +134,7 @@ def test_values_and_derivatives_are_pytorchs(name, exhaustive):
 
 @pytest.mark.parametrize(
     ("name", "first", "second"),
-    [("by rows", 0, 1), ("by rows", 0, 2), ("depthwise", 1, 1), ("lstm", 0, 1)],
+    [("by rows", 0, 1), ("by rows", 0, 2), ("depthwise", 1, 1), ("max pool", 0, 1), ("lstm", 0, 1)],
 )
 def test_a_penalty_on_the_gradient_of_a_linear_head(name, first, second):
     """The layer's own gradient is then a constant, or all that varies."""
@@ -182,7 +184,9 @@ def test_a_sharded_batch_stays_sharded(axes):
         assert_close(compiled(x, weight), expected)
 
 
-@pytest.mark.parametrize("name", ["by rows", "depthwise", "linear", "layer norm", "lstm"])
+@pytest.mark.parametrize(
+    "name", ["by rows", "depthwise", "max pool", "linear", "layer norm", "lstm"]
+)
 def test_other_devices_and_symbolic_sizes(name):
     layer = LAYERS[name]
     x, weight = layer.operands()
@@ -224,3 +228,18 @@ def test_a_step_copies_no_weight_and_holds_its_logits_once():
     compiled = jax.jit(step, donate_argnums=0).lower(weights, jnp.ones((512, 64)), labels).compile()
     logits = 4 * len(labels) * len(weights[1])
     assert compiled.memory_analysis().temp_size_in_bytes < logits + 1.5 * weights[1].nbytes
+
+
+@pytest.mark.optimised
+def test_max_pooling_keeps_only_its_indices_through_later_layers():
+    def loss(x, weight, pool):
+        hidden = jnp.tanh(pool(x * x).reshape(-1, 256) @ weight)
+        return jnp.sum(jnp.tanh(hidden @ weight.T))
+
+    def scratch(pool):
+        compiled = jax.jit(jax.grad(loss), static_argnums=2).lower(x, weight, pool).compile()
+        return compiled.memory_analysis().temp_size_in_bytes
+
+    x, weight = jnp.ones((8, 16, 32, 32)), jnp.ones((256, 4096))
+    extra = scratch(lambda x: F.max_pool2d(x, 2)) - scratch(lambda x: F.avg_pool2d(x, 2))
+    assert extra < x.nbytes / 2

@@ -13,12 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxnative._core.derivatives import replicating, with_derivatives
 from jaxnative._core.dtypes import index_dtype, widen
+from jaxnative._kernels.nn.pullbacks import with_transpose
 from jaxnative._kernels.nn.windows import Sizes, Window, members
 from jaxnative._xla.cutting import may_cut, reaches
 from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.storage import after, is_large, stored, zero_after
 
 _Candidate = tuple[Array, Array]
 """Values and their indices."""
@@ -70,7 +73,7 @@ def window_max(x: Array, window: Window) -> _Candidate:
         return functools.reduce(jnp.add, (jnp.where(at == chosen, t, 0) for t, at in taps))
 
     def rule(tangent: Array, best: Array, x: Array) -> Array:
-        by_gather = functools.partial(_picked, rank=rank)
+        by_gather = functools.partial(_picked_linearly, rank=rank)
         pick = functools.partial(on_cpu, by_gather, by_masks) if unrolls else by_gather
         return pick(widen(tangent), indices(x, best)).astype(x.dtype)
 
@@ -106,11 +109,13 @@ def placed_at(values: Array, indices: Array, size: Sizes) -> Array:
     )(values, indices)
 
 
-def _scatter(scatter: Callable[..., Array], values: Array, indices: Array, size: Sizes) -> Array:
+def _scatter(
+    scatter: Callable[..., Array], values: Array, indices: Array, size: Sizes, zero: ArrayLike = 0
+) -> Array:
     count = values.ndim - len(size)
     leading, shape = tuple(range(count)), values.shape[:count]
     values, indices = lax.collapse(values, count), lax.collapse(indices, count)
-    zeros = jnp.zeros_like(values, shape=(*shape, 1)).repeat(math.prod(size), -1)
+    zeros = jnp.full_like(values, zero, shape=(*shape, 1)).repeat(math.prod(size), -1)
     axes = lax.ScatterDimensionNumbers((), (count,), (count,), leading, leading)
     return scatter(zeros, indices[..., None], values, axes, mode="drop").reshape(*shape, *size)
 
@@ -120,6 +125,19 @@ def _picked(x: Array, indices: Array, rank: int) -> Array:
     count = x.ndim - rank
     rows, places = lax.collapse(x, count), lax.collapse(indices, count)
     return _taken(rows, places, -1).reshape(x.shape[:count] + indices.shape[count:])
+
+
+def _picked_linearly(tangent: Array, indices: Array, rank: int) -> Array:
+    """``_picked``. XLA would prepare its transpose's zeros and coordinates in the forward pass."""
+    pick = functools.partial(_picked, indices=indices, rank=rank)
+    if not (is_large(indices) and may_cut(tangent)):
+        return pick(tangent)
+
+    def pull(cotangent: Array) -> Array:
+        places, zero = after(cotangent, stored(indices)), zero_after(cotangent)
+        return _scatter(lax.scatter_add, cotangent, places, tangent.shape[-rank:], zero)
+
+    return with_transpose(pick, pick, pull=pull, tangents=tangent, at=indices, like=indices)
 
 
 def _taken(x: Array, places: Array, axis: int) -> Array:
