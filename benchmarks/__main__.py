@@ -6,6 +6,8 @@ import pkgutil
 import re
 from pathlib import Path
 
+import jax
+
 from benchmarks import chart, tables, workloads
 from benchmarks.harness import Measurement, Workload, measure
 
@@ -41,6 +43,7 @@ def main() -> None:
         for workload in chosen:
             by_scale = {scale: run(workload, scale, options.rounds) for scale in options.scale}
             print(tables.scales_line(workload, by_scale), flush=True)
+            jax.clear_caches()  # The next row may need the memory that these programs hold.
         return
 
     print(tables.DETAIL_HEADER)

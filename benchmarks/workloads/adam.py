@@ -134,5 +134,5 @@ WORKLOADS = [
     Workload(
         "adam", "AdamW, 400 small leaves", functools.partial(plain_step, small_shapes, jnp.float32)
     ),
-    row("Unscale, clip and AdamW, 59M float32", scaled_step),
+    row("Unscale, clip and AdamW, 59M float32", scaled_step, largest_scale=2),
 ]
