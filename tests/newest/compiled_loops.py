@@ -96,7 +96,7 @@ def check_agreement(opt, dtype):
             np.testing.assert_allclose(np.float32(ours), np.float32(plain), within, within)
 
 
-@mock.patch.object(whole_loops, "core_count", mock.Mock(return_value=2))
+@mock.patch.object(whole_loops, "core_count", mock.Mock(return_value=1))
 def main():
     assert whole_loops.is_available(), "XLA no longer compiles a marked loop as one kernel"
     check_step(optim.AdamW())

@@ -25,9 +25,10 @@ IS_AVAILABLE = whole_loops.is_available
 
 
 @pytest.fixture(autouse=True)
-def _one_device_of_two_cores(monkeypatch):
+def _one_device_of_one_core(monkeypatch):
+    """There even a single large leaf takes the loop."""
     monkeypatch.setattr(whole_loops, "is_available", whole_loops.is_honoured)
-    monkeypatch.setattr(whole_loops, "core_count", lambda: 2)
+    monkeypatch.setattr(whole_loops, "core_count", lambda: 1)
 
 
 @functools.cache
@@ -181,6 +182,8 @@ def test_a_compiler_that_drops_the_attribute_is_noticed(monkeypatch):
     ("cores", "millions", "expected"),
     [
         (2, [0.1, 1, 30, 2], [2, 1, 3]),
+        (1, [0.1, 30], [1]),
+        (2, [0.1, 30], []),
         (4, [30], []),
         (4, [30, *[1] * 9], [9, *range(1, 9)]),
         (16, [1] * 100, []),

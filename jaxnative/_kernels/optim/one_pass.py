@@ -32,7 +32,7 @@ SMALLEST = 2**19
 _LARGEST = 2**31 - 2 * ROW
 # XLA's runtime calls on another core for about each 8 tasks that are ready, and on few in all.
 _TASKS_A_CORE, _MOST_CORES = 8, 4
-# One core in one pass keeps up with two in the plain passes.
+# One core in one pass at best keeps up with two in the plain passes, and in cache it does not.
 _LEAD = 2
 
 
@@ -52,7 +52,7 @@ def choose(formula: Formula, leaves: Sequence[Arrays], grads: Sequence[Array]) -
         return []
     sizes = {index: grads[index].size for index in large if _can_loop(leaves[index], grads[index])}
     cores, total = whole_loops.core_count(), sum(sizes.values())
-    chosen = sorted((i for i in sizes if sizes[i] * cores <= _LEAD * total), key=sizes.__getitem__)
+    chosen = sorted((i for i in sizes if sizes[i] * cores < _LEAD * total), key=sizes.__getitem__)
     if _LEAD * min(-(-len(chosen) // _TASKS_A_CORE), _MOST_CORES) < cores:
         return []
     # The largest starts first, and shares its core with the smallest.
