@@ -151,7 +151,9 @@ def test_gradients_ignore_padding(case, exhaustive):
         assert_matches(value, (values_of(expected_of(case, call)) * weights).sum())
         expected = difference_quotients(case, call, weights)
         padding = torch.zeros(len(gradient) - len(expected), *expected.shape[1:])
-        assert_matches(gradient, torch.cat([expected, padding]), tolerance=(1e-4, 1e-4))
+        padded = torch.cat([expected, padding])
+        # A difference of equal losses is +0, whatever the slope's sign.
+        assert_matches(gradient, padded, tolerance=(1e-4, 1e-4), signed_zeros=False)
         assert_matches(slope, expected.sum(), tolerance=(1e-4, 1e-4))
 
 
