@@ -115,10 +115,10 @@ class _Archive:
         self._root, self._model = _locate(members.namelist())
 
     def _read(self, member: str) -> bytes:
-        if self._members.getinfo(self._root + member).file_size > LONGEST_JSON:
+        if (size := self._members.getinfo(self._root + member).file_size) > LONGEST_JSON:
             raise Refusal(f"{member} may have {LONGEST_JSON:,} bytes")
         with self._members.open(self._root + member) as file:
-            return file.read(LONGEST_JSON)
+            return file.read(size)
 
     def program(self) -> tuple[Program, list[Stored]]:
         data = json.loads(self._read(f"models/{self._model}.json"))

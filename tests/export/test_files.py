@@ -1,5 +1,6 @@
 """Reading .pt2 files: as PyTorch writes them, as users pass them on, and damaged."""
 
+import contextlib
 import io
 import json
 import pickle
@@ -274,6 +275,19 @@ def test_damage_gets_a_clear_error_in_bounded_memory_and_time(members, load, exh
         assert peak < 2**27, trial
         assert time.process_time() - start < 30, trial
     assert outcomes == {"ran", "load", "Model"}
+
+
+def test_a_wrong_compressed_size_reserves_no_memory(members, load):
+    data = bytearray(zipped(members, zipfile.ZIP_DEFLATED))
+    entry = data.rindex(b"PK\1\2", 0, data.rindex(GRAPH.encode()))
+    data[entry + 20 : entry + 24] = (2**28).to_bytes(4, "little")
+    tracemalloc.start()
+    try:
+        with contextlib.suppress(ValueError):  # Some releases of Python notice the overlap.
+            load(bytes(data))
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_command_line(members, tmp_path, capsys):
