@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import inspect
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -58,6 +60,29 @@ def _attributes_kept(module: torch.nn.Module) -> Iterator[None]:
             for name in vars(each).keys() - names:
                 if any(isinstance(x, FakeTensor) for x in tree_leaves(vars(each)[name])):
                     del vars(each)[name]
+
+
+def keywords_named(
+    module: torch.nn.Module, names: Iterable[str]
+) -> contextlib.AbstractContextManager[None]:
+    """Lists in ``forward``'s signature the keywords that its ``**kwargs`` would take.
+
+    With free sizes, the export counts each of those twice, and fails.
+    """
+    forward = module.forward
+    signature = inspect.signature(forward)
+    listed = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+    extra = [name for name in names if name not in signature.parameters]
+    if not extra or len(listed) == len(signature.parameters):
+        return contextlib.nullcontext()
+
+    @functools.wraps(forward)
+    def named(*args: Any, **kwargs: Any) -> Any:
+        return forward(*args, **kwargs)
+
+    added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in extra]
+    vars(named)["__signature__"] = signature.replace(parameters=[*listed, *added])
+    return _replaced(module, "forward", named)
 
 
 def _is_tangled(size: Any) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxnative._core.errors import entry_point
-from jaxnative.export._accommodations import accommodated
+from jaxnative.export._accommodations import accommodated, keywords_named
 from jaxnative.export._live import read_exported
 from jaxnative.export._model import Model, make_model
 from jaxnative.export._recurrent import free_lengths
@@ -118,6 +118,7 @@ def trace(
                 torch.inference_mode(False),
                 torch.enable_grad(),
                 free_lengths(),
+                keywords_named(module, example.kwargs),
                 accommodated(module, may_give_up=dynamic_shapes is None) as lost,
             ):
                 exported = torch.export.export(

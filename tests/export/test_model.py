@@ -318,3 +318,19 @@ def test_the_example_may_be_arrays():
     module = nn.Linear(3, 2)
     model = export.from_torch(module, (jnp.ones((2, 3)),))
     assert_close(model(np.ones((5, 3))), module(interop.to_torch(jnp.ones((5, 3)))))
+
+
+def test_keywords_that_only_a_catch_all_takes():
+    class CatchAll(torch.nn.Module):
+        def forward(self, x, *rest, scale=1, **others):
+            return (x + rest[0]) * scale + (others["shift"] if others["shifts"] else 0)
+
+    def inputs(rows):
+        x = torch.arange(2.0 * rows).reshape(rows, 2)
+        return (x, x + 1), {"shift": -x, "scale": 3, "shifts": True}
+
+    module = CatchAll()
+    model, (args, kwargs) = export.from_torch(module, *inputs(3)), inputs(5)
+    assert "forward" not in vars(module)
+    arrays, named = interop.from_torch((args, kwargs))
+    assert model(*arrays, **named).tolist() == module(*args, **kwargs).tolist()
