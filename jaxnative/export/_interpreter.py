@@ -199,9 +199,8 @@ class Interpreter:
             own.offset if offset is None else offset,
         )
         if operator.op == "as_strided_scatter":
-            base = cell.lineage()[-1]
-            is_detached = _views.is_detached(cell)
-            copy = Cell(lax.stop_gradient(base.read()) if is_detached else base.read(), base.spec)
+            base = _views.storage_of(cell, layout, self.symbols)
+            copy = Cell(base.read(), base.spec)
             source = self.read(arguments["src"]).astype(cell.read().dtype)
             _views.strided(copy, layout, cell.spec, self.symbols).write(source)
             return [_views.strided(copy, own, cell.spec, self.symbols).read()]

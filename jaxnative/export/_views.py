@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
 from jaxnative import ops
 from jaxnative._core.dtypes import index_dtype
@@ -63,6 +64,19 @@ class Layout(NamedTuple):
                 outer = loops.pop()[0] if loops and loops[-1][1] == count * stride else 1
                 loops.append((outer * count, stride))
         return loops
+
+    def end(self) -> int:
+        """The place after the last element."""
+        return self.offset + 1 + sum((n - 1) * step for n, step in zip(*self[:2], strict=True))
+
+    def covers(self, other: "Layout") -> bool:
+        """Whether it is known to have no gaps, and to span all of ``other``."""
+        if any(map(is_symbolic_dim, (*self.strides, self.end(), other.end(), other.offset))):
+            return False
+        order = np.argsort(self.strides)[::-1]
+        shape, strides = (tuple(field[axis] for axis in order) for field in self[:2])
+        is_dense = Layout(shape, strides, 0).walk() in ([], [(math.prod(shape), 1)])
+        return is_dense and self.offset <= other.offset and other.end() <= self.end()
 
 
 def may_be_view(op: str, is_marked: bool) -> bool:
@@ -130,7 +144,7 @@ def _write_where_read(read: Callable[[Array], Array], parent: Array, value: Arra
 
 def strided(cell: Cell, layout: Layout, spec: Spec, symbols: Scope) -> Cell:
     """The view that ``as_strided`` takes, which is of the storage and not of ``cell``."""
-    base = cell.lineage()[-1]
+    base = storage_of(cell, layout, symbols)
     if base.spec.dtype != cell.spec.dtype:
         raise ValueError("as_strided cannot follow a view that changes the dtype")
     stored = Layout.of(base.spec, symbols)
@@ -143,19 +157,24 @@ def strided(cell: Cell, layout: Layout, spec: Spec, symbols: Scope) -> Cell:
             ops.as_strided_scatter(_in_memory(x, stored), value, *layout), *stored
         )
 
-    base = base.detached() if is_detached(cell) else base
     return base.view(Window(read, write), read(base.read()), spec)
 
 
-def is_detached(cell: Cell) -> bool:
-    """Whether no gradient passes from ``cell`` to its base."""
-    return any(view.window is DETACHED for view in cell.lineage()[:-1])
+def storage_of(cell: Cell, layout: Layout, symbols: Scope) -> Cell:
+    """The cell that has the elements at ``layout``, with the history that ``cell`` has.
+
+    A detached tensor gains a history of its own when it is written to.
+    """
+    *views, base = cell.lineage()
+    detached = next((view for view in views if view.window is DETACHED), None)
+    if detached is None:
+        return base
+    return detached if Layout.of(detached.spec, symbols).covers(layout) else base.detached()
 
 
 def _in_memory(x: Array, layout: Layout) -> Array:
     """The storage of ``x`` as a vector. What lies in its gaps is not known."""
     if layout.offset == 0 and layout.walk() in ([], [(math.prod(layout.shape), 1)]):
         return x.ravel()
-    last = layout.offset + sum((n - 1) * step for n, step in zip(*layout[:2], strict=True))
-    blank = jnp.full(last + 1 if x.size else 0, missing(x.dtype), x.dtype)
+    blank = jnp.full(layout.end() if x.size else 0, missing(x.dtype), x.dtype)
     return ops.as_strided_scatter(blank, x, *layout)

@@ -148,7 +148,8 @@ def test_random_programs_of_views_and_writes(part, exhaustive):
         try:
             with quiet_torch():
                 program = torch.export.export(module, (module.example,))
-        except ValueError:  # PyTorch's tracer cannot replay some views that it made.
+        # PyTorch's tracer cannot replay some views that it made, or gives them a wrong shape.
+        except (ValueError, RuntimeError, IndexError):
             unexported.append(seed)
             continue
         model = ROUTES["file" if seed % 3 == 0 else "live"](program)
@@ -229,6 +230,20 @@ def test_as_strided_reads_a_channels_last_storage():
 
     x = torch.arange(48.0).reshape(2, 3, 2, 4)
     assert_agrees(export.from_torch(Wrapped(function), (x,), dynamic_shapes={}), function, x)
+
+
+@pytest.mark.parametrize("route", ["live", "file"])
+def test_as_strided_follows_the_history_that_a_detached_tensor_gains(route):
+    def function(x):
+        y = (x * 2)[1:].detach()
+        early = y.as_strided((2, 2), (1, 2))
+        y += x[:2] ** 2
+        late = y.t().as_strided((3,), (2,), 5)
+        return early.sum() + 3 * late.sum()
+
+    x = torch.randn(3, 4, generator=torch.Generator().manual_seed(0))
+    model = ROUTES[route](torch.export.export(Wrapped(function), (x,)))
+    assert_close(jax.grad(model)(jnp.asarray(x.numpy())), torch.func.grad(function)(x))
 
 
 def test_an_input_is_never_changed():
