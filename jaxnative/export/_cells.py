@@ -31,6 +31,8 @@ DETACHED = Window(lax.stop_gradient, with_history_of)
 @dataclasses.dataclass
 class _Storage:
     writes: int = 0
+    doubt: str = ""
+    """Why it is not known which tensors share it, if it is not."""
 
 
 class Cell:
@@ -40,17 +42,22 @@ class Cell:
         self.spec = spec
         self.parent: Cell | None = None
         self.window = DETACHED
+        self.has_true_strides = True
         self._value, self._storage, self._seen = value, _Storage(), 0
 
     def view(self, window: Window, value: Array, spec: Spec) -> "Cell":
         """``value`` is what ``window`` reads now."""
         view = Cell(value, spec)
-        view.parent, view.window = self, window
+        view.parent, view.window, view.has_true_strides = self, window, self.has_true_strides
         view._storage, view._seen = self._storage, self._storage.writes
         return view
 
     def detached(self) -> "Cell":
         return self.view(DETACHED, lax.stop_gradient(self.read()), self.spec)
+
+    def refuse_writes(self, reason: str) -> None:
+        """From now on, to this cell and to all that share its storage."""
+        self._storage.doubt = reason
 
     @property
     def was_written(self) -> bool:
@@ -80,6 +87,8 @@ class Cell:
 
     def write(self, value: Array, *, with_gradient: bool = True) -> None:
         """``value`` must have this cell's shape and dtype."""
+        if self._storage.doubt:
+            raise ValueError(self._storage.doubt)
         old = self.read()
         value = jnp.asarray(value if with_gradient else with_history_of(old, value))
         self._storage.writes += 1

@@ -59,6 +59,12 @@ class Interpreter:
             except BAD_INPUT as error:
                 locate_error(error, node.place)
                 raise
+            except (ArithmeticError, AttributeError, KeyError, StopIteration) as error:
+                if node.target in self.registered:  # The user's own code failed.
+                    raise
+                raise ValueError(
+                    f"{node.target} cannot take its arguments, as in a damaged file ({error!r})"
+                ) from error
             values.update(zip(node.outputs, results, strict=False))
             if self.watch:
                 self.watch(node, results)
@@ -181,7 +187,9 @@ class Interpreter:
                 return value
 
             parent = source if self.grad_enabled else source.detached()
-            return parent.view(_views.window(operator.op, arrays, read), result, spec)
+            linked = parent.view(_views.window(operator.op, arrays, read), result, spec)
+            _views.note_doubts(operator.op, arguments, source, linked, self.symbols)
+            return linked
 
         return [view(index, *pair) for index, pair in enumerate(zip(results, specs, strict=False))]
 

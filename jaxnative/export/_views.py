@@ -101,6 +101,21 @@ def is_view(
     return True
 
 
+def note_doubts(
+    op: str, arguments: Mapping[str, Any], source: Cell, view: Cell, symbols: Scope
+) -> None:
+    """An idle dropout returns its input, but the export records the strides of a dense copy."""
+    is_cast = op in ("to", "type_as") and arguments.get("memory_format") is None
+    if op in DROPOUTS:
+        old, new = Layout.of(source.spec, symbols), Layout.of(view.spec, symbols)
+        view.has_true_strides &= old.walk() == new.walk()
+    elif op in _UNLESS_COPIED and not is_cast and not source.has_true_strides:
+        view.refuse_writes(
+            f"cannot tell which tensors this write changes, since the export does not record "
+            f"whether {op} copies a slice that went through dropout; clone that slice first"
+        )
+
+
 def _sums(equation: str) -> bool:
     given, arrow, kept = equation.replace(" ", "").partition("->")
     letters = given.replace(".", "")

@@ -290,6 +290,16 @@ def test_a_wrong_compressed_size_reserves_no_memory(members, load):
         tracemalloc.stop()
 
 
+def test_a_region_without_its_graph_is_refused(members, load):
+    def edit(data):
+        nodes = data["graph_module"]["graph"]["nodes"]
+        [region] = [node for node in nodes if "set_grad_enabled" in node["target"]]
+        region["inputs"][1] = region["inputs"][2]
+
+    with pytest.raises(ValueError, match="set_grad_enabled cannot take its arguments"):
+        load(edited(members, GRAPH, edit))(X.numpy())
+
+
 def test_the_command_line(members, tmp_path, capsys):
     path = tmp_path / "model.pt2"
     path.write_bytes(zipped(members))

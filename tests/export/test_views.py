@@ -158,7 +158,13 @@ def test_random_programs_of_views_and_writes(part, exhaustive):
             values, buffers = model.apply(params, model.buffers, interop.from_torch(x))
             return loss_of(values), (values, buffers)
 
-        gradients, (values, buffers) = jax.jit(jax.grad(loss, has_aux=True))(model.params)
+        try:
+            gradients, (values, buffers) = jax.jit(jax.grad(loss, has_aux=True))(model.params)
+        except ValueError as error:
+            if "went through dropout" not in str(error):
+                raise
+            unexported.append(seed)
+            continue
         expected = module(module.example)
         loss_of(expected).backward()
         assert_close(values, expected, f"the values of seed {seed}")
@@ -244,6 +250,23 @@ def test_as_strided_follows_the_history_that_a_detached_tensor_gains(route):
     x = torch.randn(3, 4, generator=torch.Generator().manual_seed(0))
     model = ROUTES[route](torch.export.export(Wrapped(function), (x,)))
     assert_close(jax.grad(model)(jnp.asarray(x.numpy())), torch.func.grad(function)(x))
+
+
+def test_a_write_is_refused_where_an_idle_dropout_hides_the_strides():
+    def function(x, prepare=lambda x: x, write=torch.Tensor.zero_):
+        y = x.clone()
+        flat = torch.nn.functional.dropout(prepare(y[:, :3]), training=False).reshape(-1)
+        write(y)
+        return flat
+
+    def converted(function):
+        return export.from_torch(Wrapped(function), (x,), dynamic_shapes={})
+
+    x = torch.ones(3, 4)
+    with pytest.raises(ValueError, match="whether reshape copies a slice that went through"):
+        converted(function)(x.numpy())
+    for other in (lambda x: function(x, torch.clone), lambda x: function(x, write=torch.neg)):
+        assert_agrees(converted(other), other, x)
 
 
 def test_an_input_is_never_changed():
