@@ -255,6 +255,8 @@ def damaged(members, chance):
     return edited(members, chance.choice([GRAPH, GRAPH, GRAPH, WEIGHTS]), edit)
 
 
+# JAX warns as it folds a cast of -inf to an integer, where damage put one in place of a tensor.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_damage_gets_a_clear_error_in_bounded_memory_and_time(members, load, exhaustive):
     chance, outcomes = random.Random(0), set()
     for trial in range(6000 if exhaustive else 200):
