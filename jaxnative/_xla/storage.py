@@ -95,12 +95,16 @@ def after(earlier: Array, x: Array) -> Array:
         return x
     # XLA repeats an operation only for direct readers that wait for nothing else, like this one.
     x = jnp.where(never(x.real), 0, x)
-    return jnp.where(never(earlier[(0,) * earlier.ndim].real), 0, x)
+    return jnp.where(_false_after(earlier), 0, x)
 
 
 def zero_after(earlier: Array) -> Array:
     """A zero that XLA cannot broadcast before ``earlier`` is written."""
-    return never(earlier[(0,) * earlier.ndim].real).astype(earlier.dtype)
+    return _false_after(earlier).astype(earlier.dtype)
+
+
+def _false_after(earlier: Array) -> Array:
+    return never(earlier[(0,) * earlier.ndim].real)
 
 
 def anew(*arrays: Array) -> Sequence[Array]:

@@ -65,6 +65,9 @@ class Layout(NamedTuple):
                 loops.append((outer * count, stride))
         return loops
 
+    def is_contiguous(self) -> bool:
+        return self.walk() in ([], [(math.prod(self.shape), 1)])
+
     def end(self) -> int:
         """The place after the last element."""
         return self.offset + 1 + sum((n - 1) * step for n, step in zip(*self[:2], strict=True))
@@ -75,7 +78,7 @@ class Layout(NamedTuple):
             return False
         order = np.argsort(self.strides)[::-1]
         shape, strides = (tuple(field[axis] for axis in order) for field in self[:2])
-        is_dense = Layout(shape, strides, 0).walk() in ([], [(math.prod(shape), 1)])
+        is_dense = Layout(shape, strides, 0).is_contiguous()
         return is_dense and self.offset <= other.offset and other.end() <= self.end()
 
 
@@ -189,7 +192,7 @@ def storage_of(cell: Cell, layout: Layout, symbols: Scope) -> Cell:
 
 def _in_memory(x: Array, layout: Layout) -> Array:
     """The storage of ``x`` as a vector. What lies in its gaps is not known."""
-    if layout.offset == 0 and layout.walk() in ([], [(math.prod(layout.shape), 1)]):
+    if layout.offset == 0 and layout.is_contiguous():
         return x.ravel()
     blank = jnp.full(layout.end() if x.size else 0, missing(x.dtype), x.dtype)
     return ops.as_strided_scatter(blank, x, *layout)
