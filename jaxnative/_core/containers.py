@@ -6,8 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from jax.typing import DTypeLike
 
+from jaxnative._core.pytrees import Frozen
 
-class Container(abc.ABC):
+
+class Container(Frozen, abc.ABC):
     """A tensor that is a pytree of arrays."""
 
     holds_structure: ClassVar[bool] = True

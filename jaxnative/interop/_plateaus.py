@@ -7,7 +7,6 @@ import jax.numpy as jnp
 
 from jaxnative._core.errors import entry_point
 from jaxnative._xla.host import to_host
-from jaxnative.optim._record import with_arrays
 from jaxnative.optim.lr_scheduler import ReduceLROnPlateau
 
 _SETTINGS = ("mode", "factor", "patience", "threshold", "threshold_mode", "cooldown", "eps")
@@ -31,8 +30,8 @@ def plateau_from_torch(state_dict: Mapping[str, Any]) -> ReduceLROnPlateau:
     settings = {key: state_dict[key] for key in _SETTINGS}
     floors = state_dict["min_lrs"]
     plateau = ReduceLROnPlateau(min_lr=floors if len(set(floors)) > 1 else floors[0], **settings)
-    counters = (jnp.int32(state_dict[key]) for key in _COUNTERS)
-    return with_arrays(plateau, jnp.float32(state_dict["best"]), *counters, plateau.reductions)
+    counters = {key: jnp.int32(state_dict[key]) for key in _COUNTERS}
+    return plateau._replace(best=jnp.float32(state_dict["best"]), **counters)
 
 
 def plateau_progress(plateau: ReduceLROnPlateau) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 
 from jaxnative._core.errors import entry_point
 from jaxnative._xla.host import to_host
-from jaxnative.optim._record import with_arrays
 from jaxnative.optim._scaler import GradScaler
 
 _SETTINGS = ("growth_factor", "backoff_factor", "growth_interval")
@@ -35,7 +34,7 @@ def scaler_from_torch(state_dict: Mapping[str, Any]) -> GradScaler:
     scaler = GradScaler(
         init_scale=max(scale, GradScaler.min_scale) if scale >= 0 else scale, **settings
     )
-    return with_arrays(scaler, scaler.loss_scale, jnp.int32(int(state_dict["_growth_tracker"])))
+    return scaler._replace(growth_tracker=jnp.int32(int(state_dict["_growth_tracker"])))
 
 
 def scaler_to_torch(scaler: GradScaler) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from jax import Array
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import canonical, compute_dtype, real_dtype
 from jaxnative._core.errors import entry_point, named_errors
+from jaxnative._core.step_checks import check_leaf
 from jaxnative._core.types import Scalar, Tensor, Tree
 from jaxnative._kernels.optim.moments import interpolate
-from jaxnative.ops._fused.adam_update import check_leaf
 from jaxnative.optim._base import increment
 from jaxnative.optim._options import UNIT, optional
 from jaxnative.optim._state import Parameters

@@ -18,12 +18,12 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import canonical
 from jaxnative._core.errors import named_errors
 from jaxnative._core.promotion import one_element
+from jaxnative._core.step_checks import check_leaf, real_number
 from jaxnative._core.types import Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, gradient_terms
 from jaxnative._kernels.optim.scaling import Factors, reciprocal
 from jaxnative._kernels.optim.stepping import update_leaves
-from jaxnative.ops._fused.adam_update import check_leaf, real_number
 from jaxnative.optim._groups import LearningRate, ParamGroup, overrides, warn_of_idle_groups
 from jaxnative.optim._optax import Transformation, as_transformation
 from jaxnative.optim._options import READERS, Reader, freeze_lists, read_options

@@ -9,10 +9,10 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.errors import entry_point
 from jaxnative._core.promotion import scalar_as
+from jaxnative._core.step_checks import real_number
 from jaxnative._core.types import Scalar, Static, Tree
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.optim.scaling import Factors, apart, scale_leaf, tiny_of
-from jaxnative.ops._fused.adam_update import real_number
 from jaxnative.ops._pointwise.clamping import clamp
 from jaxnative.ops._reductions.norms import split_order
 from jaxnative.optim._norms import AxisName, Norm, euclidean_norm, norm_of_order

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import jax.numpy as jnp
 
 from jaxnative._core.dtypes import Kind, check_kind
+from jaxnative._core.step_checks import real_number
 from jaxnative._core.value_checks import is_traced
-from jaxnative.ops._fused.adam_update import real_number
 
 Reader: TypeAlias = Callable[[str, Any], Any]
 """From an option's name and value, gives the value with its numbers as Python floats.

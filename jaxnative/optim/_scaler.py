@@ -11,12 +11,13 @@ from jax import Array, lax
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import DEFAULT_FLOAT
 from jaxnative._core.errors import entry_point, named_errors
+from jaxnative._core.pytrees import Frozen, register
+from jaxnative._core.step_checks import real_number
 from jaxnative._core.types import Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.optim.scaling import Factors, apart, reciprocal, scale_leaf, tiny_of
 from jaxnative._xla.arithmetic import nan_unless_finite
 from jaxnative._xla.host import to_host
-from jaxnative.ops._fused.adam_update import real_number
 from jaxnative.ops._fused.amp import amp_update_scale
 from jaxnative.ops._pointwise.arithmetic import mul
 from jaxnative.optim._base import GradFactors, Optimizer, Rates
@@ -29,7 +30,6 @@ from jaxnative.optim._norms import (
     scaled_parts,
     sum_over_shards,
 )
-from jaxnative.optim._record import Record, with_arrays
 from jaxnative.optim._slots import S
 from jaxnative.optim._state import Parameters
 
@@ -46,8 +46,8 @@ class StepStats(NamedTuple):
     found_inf: Array
 
 
-@jax.tree_util.register_pytree_with_keys_class
-class GradScaler(Record):
+@register
+class GradScaler(Frozen):
     """``torch.amp.GradScaler`` as an immutable pytree. ``device`` has no effect.
 
     Its leaves are ``loss_scale``, a float32 scalar, and ``growth_tracker``, an int32 scalar.
@@ -71,7 +71,7 @@ class GradScaler(Record):
     min_scale: float = 2.0**-14  # A scaler that version 0.1 pickled has none of its own.
 
     _arrays = ("loss_scale", "growth_tracker")
-    _settings = ("growth_factor", "backoff_factor", "growth_interval", "enabled", "min_scale")
+    _static = ("growth_factor", "backoff_factor", "growth_interval", "enabled", "min_scale")
 
     def __init__(
         self,
@@ -135,9 +135,10 @@ class GradScaler(Record):
             return self
         if new_scale is not None:
             scale = jnp.asarray(_as_scale("new_scale", new_scale), jnp.float32)
-            return with_arrays(self, scale, self.growth_tracker)
+            return self._replace(loss_scale=scale)
         rule = self.growth_factor, self.backoff_factor, self.growth_interval, self.min_scale
-        return with_arrays(self, *_update(self.loss_scale, self.growth_tracker, found_inf, *rule))
+        scale, tracker = _update(self.loss_scale, self.growth_tracker, found_inf, *rule)
+        return self._replace(loss_scale=scale, growth_tracker=tracker)
 
     @entry_point
     def step(

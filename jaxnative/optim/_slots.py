@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array
 
 from jaxnative._core.dtypes import DEFAULT_FLOAT, DType, canonical, compute_dtype
+from jaxnative._core.step_checks import check_leaf
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.optim.compensation import REMAINDER
 from jaxnative._kernels.optim.formula import Arrays, is_on
-from jaxnative.ops._fused.adam_update import check_leaf
 from jaxnative.optim._state import Parameters
 
 S = TypeVar("S")

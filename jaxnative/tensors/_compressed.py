@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxnative._core.compilation import compiled
 from jaxnative._core.errors import entry_point, named_errors
+from jaxnative._core.pytrees import register
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._kernels.reduce.extremes import is_nonzero
 from jaxnative._kernels.reduce.running import running_count
@@ -16,7 +17,6 @@ from jaxnative._kernels.reduce.segments import buckets_of
 from jaxnative._kernels.sparse.coordinates import only, total
 from jaxnative.tensors._arrays import as_array
 from jaxnative.tensors._coo import SparseCOO, assemble, from_dense, merged
-from jaxnative.tensors._frozen import register
 from jaxnative.tensors._sparse import SparseTensor, cleared, deliver, real_entries, stored
 from jaxnative.tensors._sparse_checks import as_indices, as_shape, check_compressed
 

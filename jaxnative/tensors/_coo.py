@@ -13,6 +13,7 @@ from jax import Array
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import index_dtype
 from jaxnative._core.errors import entry_point, named_errors
+from jaxnative._core.pytrees import register
 from jaxnative._core.sizes import capacity
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._kernels.order.grouping import compact
@@ -26,7 +27,6 @@ from jaxnative._kernels.sparse.coordinates import (
     unravel,
 )
 from jaxnative.tensors._arrays import as_array
-from jaxnative.tensors._frozen import register
 from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, stored
 from jaxnative.tensors._sparse_checks import as_indices, as_shape, check_coo
 

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Self, TypeAlias, final
 
 from jax.typing import DTypeLike
 
+from jaxnative._core.containers import Container
 from jaxnative._core.dtypes import DType, canonical
 from jaxnative._core.errors import named_errors
+from jaxnative._core.pytrees import register
 from jaxnative.tensors._arrays import as_array
-from jaxnative.tensors._frozen import Frozen, register
 from jaxnative.tensors._sparse import SparseTensor
 
 Names: TypeAlias = tuple[str | None, ...]
@@ -18,7 +19,7 @@ Names: TypeAlias = tuple[str | None, ...]
 
 @final
 @register
-class NamedTensor(Frozen):
+class NamedTensor(Container):
     """A dense or sparse tensor whose dimensions some ops can find by name.
 
     The names are static. They are distinct identifiers, with None for a dimension that has none.

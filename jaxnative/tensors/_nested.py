@@ -11,21 +11,22 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxnative._core.compilation import compiled
+from jaxnative._core.containers import Container
 from jaxnative._core.dims import check_shape, int_list
 from jaxnative._core.dtypes import DType, Kind, canonical, check_kind, index_dtype
 from jaxnative._core.errors import entry_point, named_errors
 from jaxnative._core.promotion import scalar_as
+from jaxnative._core.pytrees import register
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
 from jaxnative._xla.host import to_host
 from jaxnative.tensors._arrays import as_array, constant, read_array
-from jaxnative.tensors._frozen import Frozen, register
 from jaxnative.tensors._packing import Capacity, choose_capacity, corner, pack, resize
 
 
 @final
 @register
-class NestedTensor(Frozen):
+class NestedTensor(Container):
     """A batch whose component ``i`` is the leading corner of ``values[i]``, of shape ``sizes[i]``.
 
     The rest of ``values`` is padding. It may hold anything, and no op lets it reach a result or a

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxnative._core.compilation import compiled
+from jaxnative._core.containers import Container
 from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import DType, canonical
 from jaxnative._core.errors import entry_point
@@ -22,7 +23,6 @@ from jaxnative._kernels.sparse.coordinates import only, summable
 from jaxnative._xla.host import to_host
 from jaxnative._xla.invariants import invariants
 from jaxnative.tensors._arrays import as_array
-from jaxnative.tensors._frozen import Frozen
 
 if TYPE_CHECKING:
     from jaxnative.tensors._compressed import SparseCSC, SparseCSR
@@ -34,7 +34,7 @@ LAYOUTS: dict[str, type[SparseTensor]] = {}
 """Each layout's class, which adds itself."""
 
 
-class SparseTensor(Frozen):
+class SparseTensor(Container):
     """A tensor that stores only some of its elements.
 
     Its buffers have room for ``capacity`` entries, of which the first ``nnz`` are real. The rest

@@ -12,6 +12,7 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import canonical, widen
 from jaxnative._core.op import op
 from jaxnative._core.promotion import one_element
+from jaxnative._core.step_checks import check_leaf, real_number
 from jaxnative._core.trees import Layout
 from jaxnative._core.types import Scalar, Tensor, Tree
 from jaxnative._core.value_checks import is_traced
@@ -21,7 +22,6 @@ from jaxnative._kernels.optim.adam import ADAM
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, gradient_terms
 from jaxnative._kernels.optim.scaling import reciprocal
 from jaxnative._kernels.optim.stepping import update_leaves
-from jaxnative.ops._fused.adam_update import check_leaf, real_number
 
 
 class FusedAdam(NamedTuple):

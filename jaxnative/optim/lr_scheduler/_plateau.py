@@ -6,15 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import Literal, overload
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.compilation import compiled
 from jaxnative._core.errors import entry_point, named_errors
 from jaxnative._core.promotion import one_element
+from jaxnative._core.pytrees import Frozen, register
 from jaxnative._core.types import Scalar, Tensor, Tree
-from jaxnative.optim._record import Record, with_arrays
 from jaxnative.optim.lr_scheduler._curves import LAST_EPOCH, as_float
 from jaxnative.optim.lr_scheduler._options import (
     NOT_NEGATIVE,
@@ -37,8 +36,8 @@ _CHECKS = {
 }
 
 
-@jax.tree_util.register_pytree_with_keys_class
-class ReduceLROnPlateau(Record):
+@register
+class ReduceLROnPlateau(Frozen):
     """Multiplies the rates by ``factor`` when a metric has stopped improving. An immutable pytree.
 
     Its leaves are ``best``, a float32 scalar, and the int32 scalars ``num_bad_epochs``,
@@ -71,7 +70,7 @@ class ReduceLROnPlateau(Record):
     eps: float
 
     _arrays = ("best", "num_bad_epochs", "cooldown_counter", "last_epoch", "reductions")
-    _settings = tuple(_CHECKS)
+    _static = tuple(_CHECKS)
 
     def __init__(
         self,
@@ -124,15 +123,14 @@ def _step(plateau: Tree, metrics: Tensor) -> Tree:
     is_better, is_cooling = sign * value > sign * bar, plateau.cooldown_counter > 0
     bad = jnp.where(is_better | is_cooling, 0, plateau.num_bad_epochs + 1)
     reduces = bad > min(plateau.patience, LAST_EPOCH)
-    return with_arrays(
-        plateau,
-        jnp.where(is_better, value, best),
-        jnp.where(reduces, 0, bad),
-        jnp.where(
+    return plateau._replace(
+        best=jnp.where(is_better, value, best),
+        num_bad_epochs=jnp.where(reduces, 0, bad),
+        cooldown_counter=jnp.where(
             reduces, min(plateau.cooldown, LAST_EPOCH), plateau.cooldown_counter - is_cooling
         ),
-        plateau.last_epoch + 1,
-        plateau.reductions + reduces,
+        last_epoch=plateau.last_epoch + 1,
+        reductions=plateau.reductions + reduces,
     )
 
 

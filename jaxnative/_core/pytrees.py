@@ -1,0 +1,76 @@
+"""The base of the package's immutable pytrees: a few arrays, and some static fields."""
+
+import sys
+from typing import Any, ClassVar, Self, TypeVar
+
+import jax
+
+S = TypeVar("S", bound="Frozen")
+
+
+class Frozen:
+    """An object whose constructor checks its fields, and whose fields then never change.
+
+    A subclass names its fields in ``_arrays`` and ``_static``, and is decorated with ``register``.
+    """
+
+    _arrays: ClassVar[tuple[str, ...]]
+    _static: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def _build(cls, **fields: Any) -> Self:
+        """An instance that is not checked."""
+        instance = object.__new__(cls)
+        instance.__setstate__(fields)
+        return instance
+
+    def _replace(self, **changes: Any) -> Self:
+        return self._build(**vars(self) | changes)
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Sets the fields of an instance that is new, unflattened or unpickled."""
+        vars(self).update(fields)
+        _register_with_flax(type(self))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"cannot set {name}: a {type(self).__name__} is immutable")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"cannot delete {name}: a {type(self).__name__} is immutable")
+
+    def __repr__(self) -> str:
+        jax.block_until_ready(self)  # Formatting an array that failed would wait for ever.
+        fields = (f"{name}={getattr(self, name)}" for name in (*self._arrays, *self._static))
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def register(cls: type[S]) -> type[S]:
+    """Makes a class a pytree. Unflattening checks nothing."""
+    keys = [jax.tree_util.GetAttrKey(name.lstrip("_")) for name in cls._arrays]
+
+    def flatten(node: S) -> tuple[list[Any], tuple[Any, ...]]:
+        arrays = [getattr(node, name) for name in cls._arrays]
+        return arrays, tuple([getattr(node, name) for name in cls._static])
+
+    def flatten_with_keys(node: S) -> tuple[list[Any], tuple[Any, ...]]:
+        arrays, static = flatten(node)
+        return list(zip(keys, arrays, strict=True)), static
+
+    def unflatten(static: tuple[Any, ...], arrays: Any) -> S:
+        # A stored treedef lacks any static field that was added since, which has a default.
+        return cls._build(**dict(zip(cls._arrays + cls._static, (*arrays, *static), strict=False)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    return cls
+
+
+def _register_with_flax(cls: type[Frozen]) -> None:
+    """Flax serializes only the classes that it is told of. It is told if it has been imported."""
+    serialization = sys.modules.get("flax.serialization")
+    if serialization and not serialization.is_serializable(cls):
+        serialization.register_serialization_state(
+            cls,
+            lambda node: {name: getattr(node, name) for name in cls._arrays},
+            lambda node, stored: node._replace(**{name: stored[name] for name in cls._arrays}),
+            override=True,
+        )
