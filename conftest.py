@@ -10,6 +10,7 @@ import torch
 from hypothesis import settings
 
 import jaxnative
+from jaxnative._xla.dispatch import simulate
 
 pytest.register_assert_rewrite("tests.harness")
 
@@ -77,12 +78,10 @@ def only_if_exhaustive(exhaustive):
 
 
 @pytest.fixture
-def default_platform_branch(monkeypatch):
-    """Runs, here on CPU, the code that GPU and TPU get."""
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, default, **_: default(*args))
-    jax.clear_caches()
-    yield
-    jax.clear_caches()
+def default_platform_branch():
+    """Runs, here on CPU, the code that an accelerator gets when no vendor's kernel applies."""
+    with simulate("rocm"):
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

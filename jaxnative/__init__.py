@@ -2,7 +2,19 @@
 
 import sys as _sys
 
-from jaxnative import bindings, export, fft, interop, linalg, nn, ops, optim, signal, special
+from jaxnative import (
+    bindings,
+    export,
+    fft,
+    interop,
+    kernels,
+    linalg,
+    nn,
+    ops,
+    optim,
+    signal,
+    special,
+)
 from jaxnative._core.missing import explain_missing_names as _explain_missing_names
 from jaxnative._core.value_checks import checks
 from jaxnative.tensors import NamedTensor, NestedTensor, SparseCOO, SparseCSC, SparseCSR
@@ -18,6 +30,7 @@ __all__ = [
     "export",
     "fft",
     "interop",
+    "kernels",
     "linalg",
     "nn",
     "ops",

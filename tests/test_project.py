@@ -57,10 +57,13 @@ def test_no_modules_import_each_other():
     graphlib.TopologicalSorter(graph).prepare()
 
 
-def test_only_one_module_chooses_by_platform_for_the_cpu_or_reads_a_mesh_to_cut():
+def test_only_one_module_chooses_by_platform_and_only_one_package_reads_a_mesh_to_cut():
     for path in (ROOT / "jaxnative").rglob("*.py"):
-        if path.parent.name != "_xla":
-            assert not re.search(r"\bcpu=|sharding\.spec\[", path.read_text("utf-8")), path
+        text = path.read_text("utf-8")
+        assert path.name in ("dispatch.py", "platforms.py") or not re.search(
+            "platform_dependent|default_backend", text
+        )
+        assert path.parent.name == "_xla" or "sharding.spec[" not in text, path
 
 
 @pytest.mark.parametrize("writer", [overloads, stub, reference], ids=lambda w: w.PATH.name)

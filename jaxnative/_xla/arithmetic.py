@@ -1,19 +1,66 @@
 """Plain arithmetic, spelled so that XLA does not rewrite it into something worse."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
+
+_FRACTION_BITS = 23
 
 
 def exact_quotient(a: Array, b: Array) -> Array:
-    """``a / b``, correctly rounded.
+    """``a / b``, correctly rounded. On an accelerator a near tie may go either way."""
+    return _division(a, b)
 
-    XLA turns division by a broadcast value into multiplication by its reciprocal, after which
-    49 / 49 is not 1. A divisor that depends on the dividend is no longer a broadcast.
+
+def _divided(a: Array, b: Array) -> Array:
+    """XLA turns division by a broadcast value into multiplication by its reciprocal.
+
+    After that 49 / 49 is not 1. A divisor that depends on the dividend is no longer a broadcast.
     """
     return a / jnp.where(jnp.isnan(a), a, b)
+
+
+def _bits(x: Array) -> Array:
+    return lax.bitcast_convert_type(x.astype(jnp.float32), jnp.int32)
+
+
+def _from_bits(bits: Array) -> Array:
+    return lax.bitcast_convert_type(bits, jnp.float32)
+
+
+def _significand(x: Array) -> Array:
+    """``abs(x)``, scaled into [1, 2) so that no product or remainder leaves the range."""
+    return _from_bits(_bits(x) & (1 << _FRACTION_BITS) - 1 | 127 << _FRACTION_BITS)
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    """Two parts of 12 bits each, so that a product of two such is exact."""
+    head = _from_bits(_bits(x) & -(1 << 12))
+    return head, x - head
+
+
+def _corrected(a: Array, b: Array) -> Array:
+    """An accelerator's float32 quotient is off by up to 2 ulp. Its exact remainder corrects it."""
+    quotient = _divided(a, b)
+    rough = lax.stop_gradient(quotient)
+    factor, divisor, dividend = map(_significand, (rough, *lax.stop_gradient((b, a))))
+    # The dividend takes the exponent that brings it nearest to the product.
+    gap = _bits(factor * divisor) - _bits(dividend) + (1 << _FRACTION_BITS - 1)
+    dividend = _from_bits(_bits(dividend) + (gap & -(1 << _FRACTION_BITS)))
+    (p, q), (r, s) = _halves(factor), _halves(divisor)
+    excess = (p * r - dividend + p * s + q * r + q * s) / dividend
+    # Zeros, infinities and subnormals have no such significand, and need no correction.
+    applies = (jnp.abs(excess) < 2.0**-21) & jnp.isfinite(rough) & (rough != 0)
+    return quotient - jnp.where(applies, rough * excess, 0)
+
+
+_division = Kernel(
+    "division",
+    _divided,
+    accelerator=Variant(_corrected, {"float32": lambda a, b: jnp.result_type(a, b) == jnp.float32}),
+)
 
 
 def as_dtype(x: Array, dtype: DTypeLike) -> Array:
@@ -22,11 +69,12 @@ def as_dtype(x: Array, dtype: DTypeLike) -> Array:
     return (x.astype(jnp.uint8) if is_mask else x).astype(dtype)
 
 
-def reciprocal_root(x: Array) -> Array:
-    """``1 / sqrt(x)``. The choice stops XLA from making an rsqrt, which on CPU is slower."""
-    return on_cpu(
-        lambda x: 1 / jnp.where(jnp.isnan(x), x, jnp.sqrt(x)), lambda x: 1 / jnp.sqrt(x), x
-    )
+reciprocal_root: Kernel[Array] = Kernel(
+    "reciprocal_root",
+    lambda x: 1 / jnp.sqrt(x),
+    # The choice stops XLA from making an rsqrt, which on CPU is slower.
+    cpu=Variant(lambda x: 1 / jnp.where(jnp.isnan(x), x, jnp.sqrt(x))),
+)
 
 
 def nan_unless_finite(x: Array) -> Array:

@@ -5,6 +5,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jaxnative._xla.dispatch import Kernel, Variant
+
 _FRACTION_BITS = 52
 _BIAS = 1023
 _STEPS = [1 << bit for bit in reversed(range(10))]
@@ -17,12 +19,7 @@ def bitcast(x: Array, dtype: DTypeLike) -> Array:
     """
     if np.float64 not in (x.dtype, np.dtype(dtype)):
         return lax.bitcast_convert_type(x, dtype)
-    result: Array = lax.platform_dependent(
-        lax.stop_gradient(x),
-        tpu=_encode if x.dtype == np.float64 else _decode,
-        default=lambda x: lax.bitcast_convert_type(x, dtype),
-    )
-    return result
+    return _bitcast_float64(lax.stop_gradient(x), new_dtype=dtype)
 
 
 def _encode(x: Array) -> Array:
@@ -47,3 +44,10 @@ def _decode(bits: Array) -> Array:
     beyond = jnp.where(fraction == 0, jnp.inf, jnp.nan)
     size = jnp.select([exponent == -_BIAS, exponent > _BIAS], [0.0, beyond], size)
     return jnp.where(bits < 0, -size, size)
+
+
+_bitcast_float64 = Kernel(
+    "bitcast_float64",
+    lax.bitcast_convert_type,
+    tpu=Variant(lambda x, new_dtype: _encode(x) if x.dtype == np.float64 else _decode(x)),
+)

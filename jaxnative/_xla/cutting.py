@@ -4,6 +4,9 @@ import jax
 from jax import Array
 from jax.export import is_symbolic_dim
 
+CUTTABLE = "fixed sizes with no explicit mesh"
+"""What ``may_cut`` asks, in the words of a variant's needs."""
+
 
 def reaches(size: int, least: int) -> bool:
     """``size >= least``, for choosing an algorithm. A symbolic size counts as small."""

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxnative._xla.cutting import reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 # XLA gives a shorter row to one thread, and a much longer one if the loop does little.
 _SHORTEST_SHARED_ROW = 1 << 11
@@ -48,10 +48,13 @@ def _through_bytes(x: Array) -> Array:
     return lax.bitcast_convert_type(bits, number.dtype).astype(x.dtype)
 
 
+_hoist_scalar = Kernel("hoist_scalar", lambda x: x, cpu=Variant(_through_bytes))
+
+
 @jax.custom_jvp
 @jax.jit
 def _reread(x: Array) -> Array:
-    return on_cpu(_through_bytes, lambda x: x, x)
+    return _hoist_scalar(x)
 
 
 @_reread.defjvp

@@ -17,8 +17,8 @@ from jax.custom_derivatives import SymbolicZero
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxnative._xla.cutting import may_cut, reaches
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.opacity import never
-from jaxnative._xla.platforms import on_cpu
 
 T = TypeVar("T")
 
@@ -41,9 +41,15 @@ def _as_a_call(arrays: list[Array]) -> list[Array]:
     return passed
 
 
+_materialize = Kernel("materialize", lambda arrays: arrays, cpu=Variant(_as_a_call))
+_recompute: Kernel[list[Array]] = Kernel(
+    "recompute", lambda arrays: arrays, cpu=Variant(_pass_through)
+)
+
+
 @functools.partial(jax.jit, inline=True)
 def _fenced(arrays: list[Array]) -> list[Array]:
-    return on_cpu(_as_a_call, lambda arrays: arrays, arrays)
+    return _materialize(arrays)
 
 
 @jax.custom_jvp
@@ -109,10 +115,7 @@ def _false_after(earlier: Array) -> Array:
 
 def anew(*arrays: Array) -> Sequence[Array]:
     """The same arrays, on which XLA repeats earlier work rather than keep its result."""
-    if not is_large(*arrays):
-        return arrays
-    same: list[Array] = on_cpu(_pass_through, lambda arrays: arrays, list(arrays))
-    return same
+    return _recompute(list(arrays)) if is_large(*arrays) else arrays
 
 
 def costly(x: Array) -> Array:

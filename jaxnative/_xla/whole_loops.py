@@ -17,6 +17,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from jaxnative._xla.dispatch import host_platform
+
 R = TypeVar("R")
 
 
@@ -43,7 +45,7 @@ def is_available() -> bool:
 
     Among several devices an array may be sharded with nothing to show for it while it is traced.
     """
-    return jax.default_backend() == "cpu" and jax.device_count() == 1 and is_honoured()
+    return host_platform() == "cpu" and jax.device_count() == 1 and is_honoured()
 
 
 @functools.cache

@@ -9,6 +9,7 @@ import pytest
 
 from jaxnative import ops
 from jaxnative._xla.bitcasts import bitcast
+from jaxnative._xla.dispatch import simulate
 
 
 def on_bits(x):
@@ -45,12 +46,11 @@ def test_only_other_platforms_bitcast_float64(platform):
     assert bool(re.search("bitcast_convert.*f64", text)) == (platform != "tpu")
 
 
-def test_arithmetic_gives_the_same_bits(monkeypatch):
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda x, tpu, default: tpu(x))
+def test_arithmetic_gives_the_same_bits():
     powers = np.ldexp(1.0, np.arange(-1022, 1024))
     x = np.r_[powers, np.nextafter(powers[1:], 0), powers * 1.37, 0, np.inf, np.finfo(float).max]
     x = np.r_[x, -x, np.nan]
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), simulate("tpu"):
         bits, back = jax.jit(lambda x, b: (bitcast(x, np.int64), bitcast(b, float)))(x, x.view(int))
     np.testing.assert_array_equal(bits, x.view(int))
     np.testing.assert_array_equal(np.asarray(back).view(int), x.view(int))

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxnative import export, fft, interop, linalg, nn, ops, optim, signal, special
+from jaxnative import export, fft, interop, kernels, linalg, nn, ops, optim, signal, special
 from jaxnative._aten.table import overloads
 from tools.generate.stub import homes
 
@@ -36,6 +36,7 @@ _MODULES: tuple[ModuleType, ...] = (
     optim.lr_scheduler,
     interop,
     export,
+    kernels,
 )
 
 

@@ -11,7 +11,7 @@ from jax.export import is_symbolic_dim
 
 from jaxnative._core.dtypes import compute_dtype, widen
 from jaxnative._kernels.linalg.products import accumulating
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 Labels = Sequence[int]
 
@@ -32,17 +32,34 @@ def contract(operands: Sequence[Array], labels: Sequence[Labels], kept: Labels) 
         squeezed.append(jnp.squeeze(x, axes))
         remaining.append([label for i, label in enumerate(own) if i not in axes])
 
-    def plain(*arrays: Array) -> Array:
-        return _in_pairs(list(zip(arrays, remaining, strict=True)), kept)
-
     dtype = operands[0].dtype
     if len(operands) == 1:
         [x], wide = squeezed, compute_dtype(dtype)
         return jnp.einsum(widen(x), *remaining, kept, preferred_element_type=wide).astype(dtype)
-    if len(operands) == 2 or compute_dtype(dtype) == dtype:
-        return plain(*squeezed)
-    # The CPU gains nothing by rounding the partial products.
-    return on_cpu(lambda *arrays: plain(*map(widen, arrays)).astype(dtype), plain, *squeezed)
+    return _contract(*squeezed, labels=remaining, kept=kept)
+
+
+def _rounding_each(*arrays: Array, labels: Sequence[Labels], kept: Labels) -> Array:
+    """Partial products in half precision are what an accelerator's matrix units are fast at."""
+    return _in_pairs(list(zip(arrays, labels, strict=True)), kept)
+
+
+def _rounding_once(*arrays: Array, labels: Sequence[Labels], kept: Labels) -> Array:
+    operands = map(widen, arrays) if len(arrays) > 2 else arrays
+    return _rounding_each(*operands, labels=labels, kept=kept).astype(arrays[0].dtype)
+
+
+def _has_partial_halves(*arrays: Array, **_: Any) -> bool:
+    return len(arrays) > 2 and compute_dtype(arrays[0].dtype) != arrays[0].dtype
+
+
+_contract = Kernel(
+    "einsum",
+    _rounding_once,
+    accelerator=Variant(
+        _rounding_each, {"over two operands in half precision": _has_partial_halves}
+    ),
+)
 
 
 def _in_pairs(terms: list[tuple[Array, Labels]], kept: Labels) -> Array:

@@ -8,7 +8,7 @@ from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.settings import own_settings
 from jaxnative._kernels.linalg.matrices import diagonals
 from jaxnative._kernels.linalg.systems import Factors, factor, inverse
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 
 def either_side(a: Array) -> Array:
@@ -75,12 +75,15 @@ def _wide_expansion(a: Array) -> Array:
         return _expansion(a.astype(jnp.float64)).astype(a.dtype)
 
 
+_small_determinant = Kernel("small_determinant", _by_factors, cpu=Variant(_wide_expansion))
+
+
 def determinant(a: Array) -> Array:
     """Its first derivative is right at a singular matrix too."""
     if a.dtype != jnp.float32 or a.shape[-1] not in (2, 3):
         return _by_factors(a)
     return with_derivatives(
-        lambda a: on_cpu(_wide_expansion, _by_factors, a),
+        _small_determinant,
         lambda tangent, _, a: jax.jvp(_expansion, [a], [tangent])[1],
     )(a)
 

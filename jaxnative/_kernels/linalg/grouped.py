@@ -1,17 +1,21 @@
 """Matrix products over groups of rows whose sizes are known only at run time.
 
 The rows are dealt into equal tiles that each belong to one group, so one batched product does at
-most twice the necessary work. ``lax.ragged_dot`` multiplies every row by every group's matrix on
-CPU, which also spreads one group's NaN to all.
+most twice the necessary work. ``lax.ragged_dot`` has a kernel only on TPU. On CPU and GPU it
+multiplies every row by every group's matrix, which also spreads one group's NaN to all.
 """
+
+import functools
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxnative._core.dtypes import widen
-from jaxnative._kernels.linalg.products import matrix_product
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._core.dtypes import compute_dtype, widen
+from jaxnative._core.settings import own_settings
+from jaxnative._kernels.linalg.products import accumulating, matrix_product
+from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.dispatch import Fused, Kernel, Variant
 
 
 def _tiles(count: int, ends: Array) -> tuple[Array, Array]:
@@ -31,21 +35,52 @@ def _dealt(x: Array, rows: Array) -> Array:
     return x.at[rows].get(mode="fill", fill_value=0)
 
 
-def product_by_rows(a: Array, matrices: Array, ends: Array) -> Array:
-    """Each group of the rows of ``a`` times its own matrix. Rows past the last group give 0."""
+def _rows_in_tiles(a: Array, matrices: Array, ends: Array) -> Array:
     owner, rows = _tiles(a.shape[0], ends)
-
-    def by_tile(a: Array, matrices: Array) -> Array:
-        return matrix_product(_dealt(a, rows), matrices[owner])
-
-    # Widened first, a matrix's gradient is rounded once and not for each tile.
-    products = on_cpu(lambda *operands: by_tile(*map(widen, operands)), by_tile, a, matrices)
+    products = matrix_product(_dealt(a, rows), matrices[owner])
     result = jnp.zeros((a.shape[0], matrices.shape[2]), products.dtype)
     return result.at[rows].add(products, mode="drop")
 
 
+def _grouped_only(x: Array, ends: Array) -> Array:
+    """The kernel does not write the rows past the last group, in a result or in a gradient."""
+    return jnp.where(jnp.arange(len(x))[:, None] < ends[-1], x, 0)
+
+
+def _by_ragged_dot(a: Array, matrices: Array, ends: Array) -> Array:
+    # Ends out of order or of range make the op's result NaN, and must not reach the kernel.
+    ends = lax.cummax(jnp.clip(ends, 0, len(a)))
+    sizes = jnp.diff(ends, prepend=0).astype(jnp.int32)
+    product = functools.partial(lax.ragged_dot, group_sizes=sizes)
+    return _grouped_only(accumulating(product, _grouped_only(a, ends), matrices), ends)
+
+
+product_by_rows = Kernel(
+    "grouped_rows",
+    # Widened first, a matrix's gradient is rounded once and not for each tile.
+    lambda a, matrices, ends: _rows_in_tiles(widen(a), widen(matrices), ends),
+    tpu=Fused(
+        _by_ragged_dot,
+        {
+            "float32 or bfloat16": lambda a, *_: a.dtype in (jnp.float32, jnp.bfloat16),
+            f"{CUTTABLE}, none of them 0": lambda *xs: all(may_cut(x) and x.size for x in xs),
+        },
+        "ragged_dot",
+        stand_in=_by_ragged_dot,
+        settings=own_settings,
+    ),
+    accelerator=Variant(
+        _rows_in_tiles, {"half precision": lambda a, *_: compute_dtype(a.dtype) != a.dtype}
+    ),
+)
+"""Takes ``a, matrices, ends``: each group of rows times its own matrix. Later rows give 0."""
+
+
 def product_by_terms(a: Array, b: Array, ends: Array) -> Array:
-    """For each group, its columns of ``a`` times its rows of ``b``."""
+    """For each group, its columns of ``a`` times its rows of ``b``.
+
+    JAX cannot differentiate this form of ``ragged_dot``.
+    """
     owner, rows = _tiles(b.shape[0], ends)
     products = matrix_product(_dealt(a.T, rows).mT, _dealt(b, rows))
     return jax.ops.segment_sum(products, owner, ends.shape[0], indices_are_sorted=True)

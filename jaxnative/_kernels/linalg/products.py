@@ -10,7 +10,7 @@ from jax import Array
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import compute_dtype, matmul_precision, widen
 from jaxnative._xla.cutting import reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 # On CPU, XLA makes a library call for each matrix of these sides, which dwarfs the product.
 _SIDES_CALLED_SINGLY = range(4, 8)
@@ -24,29 +24,36 @@ def accumulating(product: Callable[..., Array], a: Array, b: Array) -> Array:
     On GPU and TPU, half-precision operands stay as they are, which is what their matrix units are
     fast at.
     """
-    wide = compute_dtype(a.dtype)
+    if compute_dtype(a.dtype) == a.dtype:
+        return _widened(a, b, product)
+    return _half_product(a, b, product=product)
 
-    def widened(a: Array, b: Array) -> Array:
-        return product(
-            widen(a), widen(b), precision=matmul_precision(), preferred_element_type=wide
-        )
+
+def _widened(a: Array, b: Array, product: Callable[..., Array]) -> Array:
+    wide = compute_dtype(a.dtype)
+    return product(widen(a), widen(b), precision=matmul_precision(), preferred_element_type=wide)
+
+
+def _in_half_precision(a: Array, b: Array, product: Callable[..., Array]) -> Array:
+    wide = compute_dtype(a.dtype)
 
     def narrow(a: Array, b: Array) -> Array:
         return product(a, b, precision=None, preferred_element_type=a.dtype).astype(wide)
 
     # JAX's own gradient would multiply a float32 cotangent, and widen the other operand to match.
-    native = with_derivatives(
+    return with_derivatives(
         lambda a, b: product(a, b, precision=None, preferred_element_type=wide),
         lambda t, y, a, b: narrow(t, b),
         lambda t, y, a, b: narrow(a, t),
-    )
-    return widened(a, b) if a.dtype == wide else on_cpu(widened, native, a, b)
+    )(a, b)
+
+
+_half_product = Kernel("half_product", _widened, accelerator=Variant(_in_half_precision))
 
 
 def matrix_product(a: Array, b: Array) -> Array:
     """``a @ b`` for operands of one dtype, in the dtype that they compute in."""
-    plain = functools.partial(accumulating, jnp.matmul)
-    return on_cpu(_by_elements, plain, a, b) if _are_many_and_tiny(a, b) else plain(a, b)
+    return _matmul(a, b)
 
 
 def _are_many_and_tiny(a: Array, b: Array) -> bool:
@@ -57,6 +64,15 @@ def _are_many_and_tiny(a: Array, b: Array) -> bool:
 def _by_elements(a: Array, b: Array) -> Array:
     terms = widen(a)[..., None] * widen(b)[..., None, :, :]
     return jnp.sum(terms, -2, terms.dtype)
+
+
+_matmul = Kernel(
+    "matmul",
+    functools.partial(accumulating, jnp.matmul),
+    cpu=Variant(
+        _by_elements, {"a large batch of matrices with sides of 4 to 7": _are_many_and_tiny}
+    ),
+)
 
 
 def adjoint(x: Array) -> Array:

@@ -13,10 +13,13 @@ from jaxnative._kernels.math.float_bits import leading_bits
 from jaxnative._xla.arithmetic import exact_quotient
 from jaxnative._xla.batching import largest_in_batch
 from jaxnative._xla.cutting import reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 _SMALLEST_QUICK_SIZE = 1 << 14
 _DIGIT_BITS = 10
+
+_Finish = Callable[[Array, Array, Array], Array]
+"""Computes a result from ``a``, ``b`` and ``fmod(a, b)``."""
 
 
 # JAX's own derivative squares the divisor, which overflows sooner.
@@ -33,24 +36,36 @@ def _long_division(a: Array, b: Array) -> Array:
     return jnp.where(jnp.abs(a) < size, a, jnp.copysign(jnp.where(rest < 0, rest + size, rest), a))
 
 
-def _with_fmod(finish: Callable[[Array, Array, Array], Array], a: Array, b: Array) -> Array:
-    """``finish(a, b, fmod(a, b))``. On CPU, XLA's ``fmod`` calls the C library for each element."""
+def _by_xla(a: Array, b: Array, finish: _Finish) -> Array:
+    return finish(a, b, jnp.fmod(a, b))
 
-    def plain(a: Array, b: Array) -> Array:
-        return finish(a, b, jnp.fmod(a, b))
 
-    def tuned(a: Array, b: Array) -> Array:
-        size = jnp.abs(b)
-        fits = (jnp.abs(a) < size * 2.0 ** (3 * _DIGIT_BITS)) & (size > 2.0**-90) & (size < 2.0**90)
-        result: Array = lax.cond(
-            largest_in_batch(~fits), plain, lambda a, b: finish(a, b, _long_division(a, b)), a, b
-        )
-        return result
+def _by_long_division(a: Array, b: Array, finish: _Finish) -> Array:
+    """On CPU, XLA's ``fmod`` calls the C library for each element."""
+    size = jnp.abs(b)
+    fits = (jnp.abs(a) < size * 2.0 ** (3 * _DIGIT_BITS)) & (size > 2.0**-90) & (size < 2.0**90)
+    result: Array = lax.cond(
+        largest_in_batch(~fits),
+        functools.partial(_by_xla, finish=finish),
+        lambda a, b: finish(a, b, _long_division(a, b)),
+        a,
+        b,
+    )
+    return result
 
+
+def _is_long_float32(a: Array, b: Array, finish: _Finish) -> bool:
     size = math.prod(jnp.broadcast_shapes(a.shape, b.shape))
-    if a.dtype != jnp.float32 or not reaches(size, _SMALLEST_QUICK_SIZE):
-        return plain(a, b)
-    return on_cpu(tuned, plain, a, b)
+    return a.dtype == jnp.float32 and reaches(size, _SMALLEST_QUICK_SIZE)
+
+
+_with_fmod = Kernel(
+    "fmod",
+    _by_xla,
+    cpu=Variant(
+        _by_long_division, {f"{_SMALLEST_QUICK_SIZE} elements of float32": _is_long_float32}
+    ),
+)
 
 
 def _floored_remainder(a: Array, b: Array, rest: Array) -> Array:
@@ -60,7 +75,7 @@ def _floored_remainder(a: Array, b: Array, rest: Array) -> Array:
 def _remainder(a: Array, b: Array) -> Array:
     if jnp.issubdtype(a.dtype, jnp.integer):
         return jnp.remainder(a, b)
-    return _with_fmod(_floored_remainder, a, b)
+    return _with_fmod(a, b, finish=_floored_remainder)
 
 
 def _floored_quotient(a: Array, b: Array, rest: Array) -> Array:
@@ -73,7 +88,7 @@ def _floored_quotient(a: Array, b: Array, rest: Array) -> Array:
     return jnp.where(b == 0, plain, jnp.where(quotient == 0, jnp.copysign(0, plain), whole))
 
 
-floor_divide = with_derivatives(functools.partial(_with_fmod, _floored_quotient), None, None)
+floor_divide = with_derivatives(functools.partial(_with_fmod, finish=_floored_quotient), None, None)
 remainder = with_derivatives(
     _remainder, lambda t, y, a, b: t, lambda t, y, a, b: t * -floor_divide(a, b)
 )
@@ -90,7 +105,7 @@ def trunc_divide(a: Array, b: Array, precision: DTypeLike) -> Array:
 def _fmod(a: Array, b: Array) -> Array:
     if jnp.issubdtype(a.dtype, jnp.integer):
         return jnp.fmod(a, b)
-    return _with_fmod(lambda a, b, rest: rest, a, b)
+    return _with_fmod(a, b, finish=lambda a, b, rest: rest)
 
 
 fmod = with_derivatives(

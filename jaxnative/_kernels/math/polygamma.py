@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math import real_functions
 from jaxnative._kernels.math.polynomial import horner
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 
@@ -38,8 +38,7 @@ def _plain_digamma(x: Array) -> Array:
     return jnp.where((x == 0) | (x == jnp.inf), limit, lax.digamma(x))
 
 
-def _digamma(x: Array) -> Array:
-    return on_cpu(_vectorised_digamma, _plain_digamma, x)
+_digamma = Kernel("digamma", _plain_digamma, cpu=Variant(_vectorised_digamma))
 
 
 def _factorial_over_power(n: int, x: Array) -> Array:

@@ -10,8 +10,8 @@ from jax import Array, lax
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math import elementary, exponential
 from jaxnative._xla.cutting import reaches
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.invariants import invariants
-from jaxnative._xla.platforms import on_cpu
 
 # For fewer elements, a long kernel is not worth compiling.
 _FEWEST_VECTORISED = 4096
@@ -34,12 +34,21 @@ def _vectorised_power(base: Array, exponent: Array) -> Array:
     return exponential.power(*invariants(shape, base, exponent))
 
 
-def _power(base: Array, exponent: Array) -> Array:
+def _is_long_float32(base: Array, exponent: Array) -> bool:
     size = math.prod(jnp.broadcast_shapes(base.shape, exponent.shape))
-    if base.dtype == jnp.float32 and reaches(size, _FEWEST_VECTORISED):
-        return on_cpu(_vectorised_power, jnp.power, base, exponent)
+    return base.dtype == jnp.float32 and reaches(size, _FEWEST_VECTORISED)
+
+
+_real_power: Kernel[Array] = Kernel(
+    "pow",
+    jnp.power,
+    cpu=Variant(_vectorised_power, {f"{_FEWEST_VECTORISED} elements of float32": _is_long_float32}),
+)
+
+
+def _power(base: Array, exponent: Array) -> Array:
     if not jnp.iscomplexobj(base):
-        return jnp.power(base, exponent)
+        return _real_power(base, exponent)
     # PyTorch takes exp(exponent * log(base)) at its word, so that 0 ** 0 is NaN.
     value = jnp.exp(exponent * jnp.log(base))
     return jnp.where((base == 0) & (exponent.real > 0), 0, value)

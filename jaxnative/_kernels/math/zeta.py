@@ -11,7 +11,7 @@ from jaxnative._kernels.math import elementary
 from jaxnative._kernels.math.polygamma import BERNOULLI, series_lengths
 from jaxnative._kernels.math.power import power
 from jaxnative._xla.batching import largest_in_batch
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 
 def _power_sum(s: Array, q: Array) -> Array:
@@ -43,9 +43,12 @@ def _reflected_if_needed(s: Array, q: Array) -> Array:
     return value
 
 
+_hurwitz = Kernel("zeta", _with_reflection, cpu=Variant(_reflected_if_needed))
+
+
 def _zeta(s: Array, q: Array) -> Array:
     s, q = jnp.broadcast_arrays(s, q)
-    value = on_cpu(_reflected_if_needed, _with_reflection, s, q)
+    value = _hurwitz(s, q)
     is_pole = (s == 1) | ((q <= 0) & (q == jnp.floor(q)))
     return jnp.where(s < 1, jnp.nan, jnp.where(is_pole, jnp.inf, value))
 

@@ -10,7 +10,6 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import matmul_precision, widen
-from jaxnative._kernels.linalg.products import accumulating
 from jaxnative._kernels.nn.depthwise import depthwise
 from jaxnative._kernels.nn.pullbacks import varying_alike, with_pullback
 from jaxnative._kernels.nn.windows import (
@@ -21,8 +20,16 @@ from jaxnative._kernels.nn.windows import (
     patches,
     tiles_to_channels,
 )
+from jaxnative._kernels.nn.xla_convolution import (
+    by_xla,
+    crops,
+    in_tf32,
+    mirrored,
+    spread_edges,
+    transposed_by_xla,
+)
 from jaxnative._xla.cutting import may_cut
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.storage import after, is_large, stored, with_stored_gradients
 
 _ELEMENTS_PER_BLOCK = 1 << 20
@@ -35,66 +42,49 @@ _TRANSPOSING_COST = 4
 
 def convolve(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
     """By ``weight`` of ``[out_channels, channels / groups, *size]``, in the dtype to compute in."""
-
-    def tuned(x: Array, weight: Array) -> Array:
-        return _tuned(widen(x), widen(weight), window, groups)
-
-    if jnp.issubdtype(x.dtype, jnp.integer):  # cuDNN has no such convolution.
-        return tuned(x, weight)
-    return on_cpu(tuned, functools.partial(by_xla, window=window, groups=groups), x, weight)
+    # cuDNN has no convolution of integers.
+    kernel = _on_a_cpu if jnp.issubdtype(x.dtype, jnp.integer) else _convolve
+    return kernel(x, weight, window=window, groups=groups)
 
 
 def convolve_transposed(x: Array, weight: Array, window: Window, groups: int, size: Sizes) -> Array:
     """The transpose of ``convolve`` for an input of spatial ``size``, applied to ``x``."""
-    ones, zeros = (1,) * len(size), (0,) * len(size)
+    kernel = _transposed_on_a_cpu if jnp.issubdtype(x.dtype, jnp.integer) else _convolve_transposed
+    return kernel(x, weight, window=window, groups=groups, size=size)
+
+
+def _on_a_cpu(x: Array, weight: Array, window: Window, groups: int) -> Array:
+    return _tuned(widen(x), widen(weight), window, groups)
+
+
+def _transposed_on_a_cpu(
+    x: Array, weight: Array, window: Window, groups: int, size: Sizes
+) -> Array:
+    x, weight = varying_alike(widen(x), widen(weight))
+    if not (may_cut(x) and may_cut(weight)):
+        return transposed_by_xla(x, weight, window, groups, size)
+    ones, unpadded = (1,) * len(size), window._replace(padding=(0,) * len(size))
+    if jnp.issubdtype(x.dtype, jnp.integer) or window.stride == ones:
+        edges = zip(spread_edges(x, window, size), window.stride, strict=True)
+        gaps = [(*edge, stride - 1) for edge, stride in edges]
+        x = lax.pad(x, x.dtype.type(0), [(0, 0, 0), (0, 0, 0), *gaps])
+        return _tuned(x, mirrored(weight, groups), unpadded._replace(stride=ones), groups)
+    # The gradient of the strided convolution spends no products on the gaps.
     whole = window.covered(x.shape[2:])
-    crops = [(-p, m + p - n) for p, m, n in zip(window.padding, size, whole, strict=True)]
-    # It is also a convolution by the mirrored kernel, of x spread out by the stride and padded so.
-    edges = [(s - 1 + a, s - 1 + b) for s, (a, b) in zip(window.spans(), crops, strict=True)]
-
-    def mirrored(weight: Array) -> Array:
-        grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-        return jnp.flip(lax.collapse(grouped, 0, 2), range(2, weight.ndim))
-
-    def native(x: Array, weight: Array) -> Array:
-        convolution = functools.partial(
-            lax.conv_general_dilated,
-            window_strides=ones,
-            padding=edges,
-            lhs_dilation=window.stride,
-            rhs_dilation=window.dilation,
-            feature_group_count=groups,
-        )
-        return accumulating(convolution, x, mirrored(weight))
-
-    def tuned(x: Array, weight: Array) -> Array:
-        x, weight = varying_alike(widen(x), widen(weight))
-        unpadded = window._replace(padding=zeros)
-        if not (may_cut(x) and may_cut(weight)):
-            return native(x, weight)
-        if is_integer or window.stride == ones:
-            gaps = [(*edge, stride - 1) for edge, stride in zip(edges, window.stride, strict=True)]
-            x = lax.pad(x, x.dtype.type(0), [(0, 0, 0), (0, 0, 0), *gaps])
-            return _tuned(x, mirrored(weight), unpadded._replace(stride=ones), groups)
-        # The gradient of the strided convolution spends no products on the gaps.
-        image = jnp.zeros_like(x, shape=(len(x), weight.shape[1] * groups, *whole))
-        # It is differentiated in turn, so a dense one should have no pullback of its own.
-        strided = _in_patches if groups == 1 else functools.partial(_tuned, groups=groups)
-        return padded(jax.vjp(lambda y: strided(y, weight, unpadded), image)[1](x)[0], crops)
-
-    is_integer = jnp.issubdtype(x.dtype, jnp.integer)
-    return tuned(x, weight) if is_integer else on_cpu(tuned, native, x, weight)
+    image = jnp.zeros_like(x, shape=(len(x), weight.shape[1] * groups, *whole))
+    # It is differentiated in turn, so a dense one should have no pullback of its own.
+    strided = _in_patches if groups == 1 else functools.partial(_tuned, groups=groups)
+    [uncropped] = jax.vjp(lambda y: strided(y, weight, unpadded), image)[1](x)
+    return padded(uncropped, crops(x, window, size))
 
 
-def by_xla(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
-    convolution = functools.partial(
-        lax.conv_general_dilated,
-        window_strides=window.stride,
-        padding=window.edges(),
-        rhs_dilation=window.dilation,
-        feature_group_count=groups,
-    )
-    return accumulating(convolution, x, weight)
+_convolve = Kernel("convolution", by_xla, cpu=Variant(_on_a_cpu), cuda=in_tf32(by_xla))
+_convolve_transposed = Kernel(
+    "transposed_convolution",
+    transposed_by_xla,
+    cpu=Variant(_transposed_on_a_cpu),
+    cuda=in_tf32(transposed_by_xla),
+)
 
 
 def _tuned(x: Array, weight: Array, window: Window, groups: int) -> Array:

@@ -14,6 +14,7 @@ from jaxnative._core.reduction import Axes, float_count
 from jaxnative._core.settings import own_settings
 from jaxnative._xla.arithmetic import reciprocal_root
 from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.storage import anew, stored
 
 _SAMPLED_ONE_IN = 16
@@ -47,15 +48,49 @@ def _sample(x: Array, axes: Axes) -> Array:
     return x
 
 
-def _spread(offsets: Array, rest: Array, eps: Array, axes: Axes) -> tuple[Array, Array]:
-    """The variance and ``1 / sqrt(variance + eps)``, even if the squares overflow."""
+def _unit(x: Array) -> float:
+    """In this unit, no square of a finite element overflows."""
+    return float(2.0 ** (5 * jnp.finfo(x.dtype).maxexp // 8))
+
+
+def _in_two_passes(offsets: Array, rest: Array, axes: Axes) -> tuple[Array, Array]:
+    """The variance of ``offsets``, whose mean is ``rest``: as it is, and in units of ``_unit``."""
     # A second sum costs less than a branch, to run and to compile, in a model with many norms.
     # XLA would store a difference that both sums read.
-    unit = 2.0 ** (5 * jnp.finfo(offsets.dtype).maxexp // 8)
+    unit = _unit(offsets)
     plain = average(jnp.square(offsets - rest), axes)
-    scaled = average(jnp.square(offsets * (1 / unit) - rest * (1 / unit)), axes)
+    return plain, average(jnp.square(offsets * (1 / unit) - rest * (1 / unit)), axes)
+
+
+def _in_one_pass(offsets: Array, rest: Array, axes: Axes) -> tuple[Array, Array]:
+    """No sum waits for ``rest``, so XLA fuses these with the one that gives it.
+
+    ``rest`` is within 4 standard deviations of 0, so that the difference loses at most 4 bits.
+    """
+
+    def shrunk(x: Array) -> Array:
+        """XLA would take a constant factor out of the square, which would then overflow."""
+        return x * jnp.where(jnp.isnan(x), x, 1 / _unit(x))
+
+    plain, scaled = (
+        average(jnp.square(x), axes) - jnp.square(mean)
+        for x, mean in ((offsets, rest), (shrunk(offsets), shrunk(rest)))
+    )
+    # Squares may overflow about 0 where those about the mean would not.
+    fits = jnp.isfinite(plain)
+    factor = jnp.where(fits, jnp.ones_like(plain), _unit(offsets))
+    variance = jnp.where(fits, plain, scaled) * factor * factor
+    return jnp.maximum(variance, 0), jnp.maximum(scaled, 0)
+
+
+_variances = Kernel("norm_variance", _in_two_passes, accelerator=Variant(_in_one_pass))
+
+
+def _spread(offsets: Array, rest: Array, eps: Array, axes: Axes) -> tuple[Array, Array]:
+    """The variance and ``1 / sqrt(variance + eps)``, even if the squares overflow."""
+    plain, scaled = _variances(offsets, rest, axes=axes)
     overflowed = plain == jnp.inf
-    factor = jnp.where(overflowed, unit, jnp.ones_like(plain))
+    factor = jnp.where(overflowed, _unit(offsets), jnp.ones_like(plain))
     rstd = reciprocal_root(jnp.where(overflowed, scaled, plain + eps)) / factor
     return jnp.where(overflowed, scaled, plain) * factor * factor, rstd
 

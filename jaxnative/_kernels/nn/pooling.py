@@ -19,8 +19,8 @@ from jaxnative._core.derivatives import replicating, with_derivatives
 from jaxnative._core.dtypes import index_dtype, widen
 from jaxnative._kernels.nn.pullbacks import with_transpose
 from jaxnative._kernels.nn.windows import Sizes, Window, members
-from jaxnative._xla.cutting import may_cut, reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.cutting import CUTTABLE, may_cut, reaches
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.storage import after, is_large, stored, zero_after
 
 _Candidate = tuple[Array, Array]
@@ -30,28 +30,13 @@ _MOST_UNROLLED_TAPS = 32
 
 
 def window_sum(x: Array, window: Window) -> Array:
-    def plain(x: Array) -> Array:
-        total: Array = _reduce_window(x, x.dtype.type(0), lax.add, window)
-        return total
-
-    if not _unrolls(x, window):
-        return plain(x)
-    return on_cpu(lambda x: functools.reduce(jnp.add, members(x, window)), plain, x)
+    return _window_sum(x, window=window)
 
 
 def window_max(x: Array, window: Window) -> _Candidate:
     """The maxima and their indices. XLA drops the indices if nothing reads them."""
     rank, unrolls = len(window.size), _unrolls(x, window)
     lowest, nowhere = _no_candidate(x)
-
-    def in_order(x: Array) -> Array:
-        if unrolls:
-            return functools.reduce(_later_if_larger, members(x, window, lowest))
-        best: Array = _reduce_window(x, lowest, _later_if_larger, window)
-        return best
-
-    def values(x: Array) -> Array:
-        return on_cpu(in_order, lambda x: _reduce_window(x, lowest, lax.max, window), x)
 
     def indices(x: Array, best: Array) -> Array:
         x, best = lax.stop_gradient((x, best))
@@ -66,18 +51,10 @@ def window_max(x: Array, window: Window) -> _Candidate:
         least = functools.reduce(jnp.minimum, keys)
         return jnp.where(least < 0, ~least, least)
 
-    def by_masks(tangent: Array, chosen: Array) -> Array:
-        """Its transpose needs no scatter, which is slow on TPU and not repeatable on GPU."""
-        positions = members(_positions(tangent.shape[-rank:]), window, -1)
-        taps = zip(members(tangent, window), positions, strict=True)
-        return functools.reduce(jnp.add, (jnp.where(at == chosen, t, 0) for t, at in taps))
-
     def rule(tangent: Array, best: Array, x: Array) -> Array:
-        by_gather = functools.partial(_picked_linearly, rank=rank)
-        pick = functools.partial(on_cpu, by_gather, by_masks) if unrolls else by_gather
-        return pick(widen(tangent), indices(x, best)).astype(x.dtype)
+        return _pick_maxima(widen(tangent), indices(x, best), window=window).astype(x.dtype)
 
-    best = with_derivatives(values, rule)(x)
+    best = with_derivatives(functools.partial(_window_max, window=window), rule)(x)
     return best, indices(x, best)
 
 
@@ -127,11 +104,17 @@ def _picked(x: Array, indices: Array, rank: int) -> Array:
     return _taken(rows, places, -1).reshape(x.shape[:count] + indices.shape[count:])
 
 
-def _picked_linearly(tangent: Array, indices: Array, rank: int) -> Array:
+def _picked_by_masks(tangent: Array, indices: Array, window: Window) -> Array:
+    """Its transpose needs no scatter, which is slow on TPU and not repeatable on GPU."""
+    positions = members(_positions(tangent.shape[-len(window.size) :]), window, -1)
+    taps = zip(members(tangent, window), positions, strict=True)
+    return functools.reduce(jnp.add, (jnp.where(at == indices, t, 0) for t, at in taps))
+
+
+def _picked_linearly(tangent: Array, indices: Array, window: Window) -> Array:
     """``_picked``. XLA would prepare its transpose's zeros and coordinates in the forward pass."""
+    rank = len(window.size)
     pick = functools.partial(_picked, indices=indices, rank=rank)
-    if not (is_large(indices) and may_cut(tangent)):
-        return pick(tangent)
 
     def pull(cotangent: Array) -> Array:
         places, zero = after(cotangent, stored(indices)), zero_after(cotangent)
@@ -147,6 +130,40 @@ def _taken(x: Array, places: Array, axis: int) -> Array:
 def _unrolls(x: Array, window: Window) -> bool:
     is_small = reaches(_MOST_UNROLLED_TAPS - math.prod(window.size), 0)
     return is_small and all(may_cut(x, axis) for axis in range(-len(window.size), 0))
+
+
+def _max_in_order(x: Array, window: Window) -> Array:
+    lowest = _no_candidate(x)[0]
+    if _unrolls(x, window):
+        return functools.reduce(_later_if_larger, members(x, window, lowest))
+    best: Array = _reduce_window(x, lowest, _later_if_larger, window)
+    return best
+
+
+_SMALL_WINDOW = f"at most {_MOST_UNROLLED_TAPS} taps, over axes that are fixed and not sharded"
+_window_sum: Kernel[Array] = Kernel(
+    "window_sum",
+    lambda x, window: _reduce_window(x, x.dtype.type(0), lax.add, window),
+    cpu=Variant(
+        lambda x, window: functools.reduce(jnp.add, members(x, window)), {_SMALL_WINDOW: _unrolls}
+    ),
+)
+_window_max = Kernel(
+    "window_max",
+    lambda x, window: _reduce_window(x, _no_candidate(x)[0], lax.max, window),
+    cpu=Variant(_max_in_order),
+)
+_pick_maxima = Kernel(
+    "window_max_derivative",
+    lambda tangent, indices, window: _picked(tangent, indices, len(window.size)),
+    cpu=Variant(
+        _picked_linearly,
+        {f"a large result, and {CUTTABLE}": lambda t, at, window: is_large(at) and may_cut(t)},
+    ),
+    accelerator=Variant(
+        _picked_by_masks, {_SMALL_WINDOW: lambda t, at, window: _unrolls(t, window)}
+    ),
+)
 
 
 def _reduce_window(operands: Any, start: Any, combine: Callable[..., Any], window: Window) -> Any:

@@ -17,9 +17,9 @@ from jaxnative._core.settings import own_settings
 from jaxnative._kernels.linalg.products import matrix_product
 from jaxnative._kernels.nn.layers import project
 from jaxnative._kernels.nn.pullbacks import with_transpose
-from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.loops import read, write
-from jaxnative._xla.platforms import on_cpu
 from jaxnative._xla.storage import is_large, stored
 
 State = tuple[Array, ...]
@@ -90,25 +90,56 @@ def scan_layer(
     # One large product is faster than one in each step.
     projected = project(x, weights.w_ih, wide.b_ih)
 
-    def plain(projected: Array, state: State, wide: Weights) -> tuple[State, Array]:
-        def advance(state: State, given: tuple[Array, Array | None]) -> tuple[State, Array]:
-            new = _if_real(given[1], step(cell, wide, given[0], state, dtype), state)
-            return new, new[0]
-
-        return lax.scan(advance, state, (projected, real), reverse=reverse)
-
-    def tuned(projected: Array, state: State, wide: Weights) -> tuple[State, Array]:
-        bias = jnp.zeros_like(wide.w_hh[:, 0]) if wide.b_hh is None else wide.b_hh
-        operands = projected, wide.w_hh, bias, state
-        # A loop's state must vary over the same axes of a shard_map from the start.
-        one = math.prod(jnp.ones_like(x, shape=()) for x in jax.tree.leaves(operands))
-        return _scan(cell, reverse, jax.tree.map(lambda x: x * one, operands), real)
-
     # The loop's state must be sharded from the start as the input will make it.
     state = tuple(jnp.where(jnp.zeros_like(projected[0, :, :1], bool), 0, each) for each in state)
-    if weights.w_hr is None and is_large(weights.w_hh) and may_cut(x):
-        return on_cpu(tuned, plain, projected, state, wide)
-    return plain(projected, state, wide)
+    return _recur(projected, state, wide, real, cell=cell, reverse=reverse, dtype=dtype)
+
+
+def _step_by_step(
+    projected: Array,
+    state: State,
+    weights: Weights,
+    real: Array | None,
+    cell: Cell,
+    reverse: bool,
+    dtype: DType,
+) -> tuple[State, Array]:
+    def advance(state: State, given: tuple[Array, Array | None]) -> tuple[State, Array]:
+        new = _if_real(given[1], step(cell, weights, given[0], state, dtype), state)
+        return new, new[0]
+
+    return lax.scan(advance, state, (projected, real), reverse=reverse)
+
+
+def _with_own_gradient(
+    projected: Array,
+    state: State,
+    weights: Weights,
+    real: Array | None,
+    cell: Cell,
+    reverse: bool,
+    dtype: DType,
+) -> tuple[State, Array]:
+    bias = jnp.zeros_like(weights.w_hh[:, 0]) if weights.b_hh is None else weights.b_hh
+    operands = projected, weights.w_hh, bias, state
+    # A loop's state must vary over the same axes of a shard_map from the start.
+    one = math.prod(jnp.ones_like(x, shape=()) for x in jax.tree.leaves(operands))
+    return _scan(cell, reverse, jax.tree.map(lambda x: x * one, operands), real)
+
+
+def _is_large_and_simple(
+    projected: Array, state: State, weights: Weights, *_: Any, **__: Any
+) -> bool:
+    return weights.w_hr is None and is_large(weights.w_hh) and may_cut(projected)
+
+
+_recur = Kernel(
+    "recurrence",
+    _step_by_step,
+    cpu=Variant(
+        _with_own_gradient, {f"a large weight, no projection, and {CUTTABLE}": _is_large_and_simple}
+    ),
+)
 
 
 def _if_real(is_real: Array | None, new: State, old: State) -> State:

@@ -13,8 +13,8 @@ from jax.export import is_symbolic_dim
 from jax.typing import ArrayLike
 
 from jaxnative._core.derivatives import with_derivatives
-from jaxnative._xla.cutting import may_cut
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.storage import stored
 
 Sizes = tuple[int, ...]
@@ -74,20 +74,31 @@ def padded(x: Array, edges: Edges, fill: ArrayLike = 0) -> Array:
 
 
 def extended(x: Array, edges: Edges, mode: Extension) -> Array:
-    """``jnp.pad`` of the last axes. That makes a pass for each axis, where gathers make one."""
-    first = x.ndim - len(edges)
+    """``jnp.pad`` of the last axes."""
+    forward = functools.partial(_extend, edges=edges, mode=mode)
+    return with_derivatives(forward, lambda t, y, x: _extended_by_pad(t, edges, mode))(x)
 
-    def plain(x: Array) -> Array:
-        return jnp.pad(x, [*[(0, 0)] * first, *edges], mode)
 
-    def gathered(x: Array) -> Array:
-        for axis, edge in enumerate(edges, first):
-            x = x[*[slice(None)] * axis, np.pad(np.arange(x.shape[axis]), edge, mode)]
-        return x
+def _extended_by_pad(x: Array, edges: Edges, mode: Extension) -> Array:
+    return jnp.pad(x, [*[(0, 0)] * (x.ndim - len(edges)), *edges], mode)
 
-    if len(edges) == 1 or not may_cut(x) or any(map(is_symbolic_dim, itertools.chain(*edges))):
-        return plain(x)
-    return with_derivatives(functools.partial(on_cpu, gathered, plain), lambda t, y, x: plain(t))(x)
+
+def _extended_by_gathers(x: Array, edges: Edges, mode: Extension) -> Array:
+    """``jnp.pad`` makes a pass for each axis, where gathers make one."""
+    for axis, edge in enumerate(edges, x.ndim - len(edges)):
+        x = x[*[slice(None)] * axis, np.pad(np.arange(x.shape[axis]), edge, mode)]
+    return x
+
+
+def _suits_gathers(x: Array, edges: Edges, mode: Extension) -> bool:
+    return len(edges) > 1 and may_cut(x) and not any(map(is_symbolic_dim, itertools.chain(*edges)))
+
+
+_extend = Kernel(
+    "pad",
+    _extended_by_pad,
+    cpu=Variant(_extended_by_gathers, {f"several padded axes, and {CUTTABLE}": _suits_gathers}),
+)
 
 
 def spaced(start: int, count: int, step: int) -> slice:

@@ -48,7 +48,7 @@ class _State(NamedTuple):
 def choose(formula: Formula, leaves: Sequence[Arrays], grads: Sequence[Array]) -> list[int]:
     """The indices of the leaves that one pass is faster for, in the order to start them."""
     large = [index for index, grad in enumerate(grads) if reaches(grad.size, SMALLEST)]
-    if not (formula.elementwise and large and whole_loops.is_available()):
+    if not (formula.elementwise and large):
         return []
     sizes = {index: grads[index].size for index in large if _can_loop(leaves[index], grads[index])}
     cores, total = whole_loops.core_count(), sum(sizes.values())

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._kernels.math.elementary import safe_sqrt
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 
 def orthogonalize(matrix: Array, weights: Sequence[Array], eps: Array, steps: int) -> Array:
@@ -48,11 +48,10 @@ def _rounded(x: Array) -> Array:
     return lax.reduce_precision(x, exponent_bits=8, mantissa_bits=7)
 
 
-def _product(left: Array, right: Array) -> Array:
-    """Of bfloat16 values, which a CPU multiplies faster as float32."""
+def _in_bfloat16(*operands: Array) -> Array:
+    narrow = (x.astype(jnp.bfloat16) for x in operands)
+    return jnp.matmul(*narrow, preferred_element_type=jnp.float32)
 
-    def in_bfloat16(*operands: Array) -> Array:
-        narrow = (x.astype(jnp.bfloat16) for x in operands)
-        return jnp.matmul(*narrow, preferred_element_type=jnp.float32)
 
-    return on_cpu(jnp.matmul, in_bfloat16, left, right)
+# Of bfloat16 values, which a CPU multiplies faster as float32.
+_product = Kernel("orthogonalize_product", jnp.matmul, accelerator=Variant(_in_bfloat16))

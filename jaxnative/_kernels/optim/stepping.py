@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +15,9 @@ from jaxnative._kernels.optim import one_pass
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula
 from jaxnative._kernels.optim.leaf import update_leaf
 from jaxnative._kernels.optim.scaling import Factors
+from jaxnative._xla import whole_loops
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.opacity import opaque_range
-from jaxnative._xla.platforms import on_cpu
 from jaxnative._xla.transforms import unless_transformed
 
 
@@ -43,12 +45,11 @@ def update_leaves(
     own = formula.per_parameter(c, count, **wide) if formula.per_parameter else {}
     scalars = {name: own.pop(name).astype(old.dtype) for name, old in scalars.items()}
 
-    plain = functools.partial(_update_each, formula)
-    looped = functools.partial(one_pass.update_in_one_pass, formula)
-    tuned = functools.partial(unless_transformed, functools.partial(on_cpu, looped, plain), plain)
+    plain = functools.partial(_update_each, formula=formula)
+    tuned = functools.partial(_update_large, formula=formula)
     large = one_pass.choose(formula, leaves, grads) if may_be_donated else []
     others = sorted(set(range(len(leaves))).difference(large))
-    columns = leaves, grads, list(opaque_range(len(leaves), count))
+    columns = leaves, grads, opaque_range(len(leaves), count)
     stepped: dict[int, Arrays] = {}
     # With a vector among them, no two leaves' coefficients can be made one buffer.
     for members, update, vectors in ((large, tuned, {"step": count} | own), (others, plain, own)):
@@ -59,18 +60,33 @@ def update_leaves(
 
 
 def _update_each(
-    formula: Formula,
     leaves: Sequence[Arrays],
     grads: Sequence[Array],
     indices: Sequence[Array],
     c: Coefficients,
     own: Arrays,
     skip: Array | None,
+    formula: Formula,
 ) -> list[Arrays]:
     return [
         update_leaf(formula, leaf, grad, c.including(**_pick(own, index)), skip)
         for leaf, grad, index in zip(leaves, grads, indices, strict=True)
     ]
+
+
+def _in_one_pass(*operands: Any, formula: Formula) -> list[Arrays]:
+    looped = functools.partial(one_pass.update_in_one_pass, formula)
+    return unless_transformed(looped, functools.partial(_update_each, formula=formula), *operands)
+
+
+_update_large = Kernel(
+    "optimizer_step",
+    _update_each,
+    cpu=Variant(
+        _in_one_pass,
+        {"one CPU device, which compiles loops whole": lambda *_, **__: whole_loops.is_available()},
+    ),
+)
 
 
 def _pick(vectors: Arrays, index: Array) -> Arrays:

@@ -19,7 +19,7 @@ from jaxnative._kernels.order.sorting import (
 )
 from jaxnative._kernels.reduce.running import running_count
 from jaxnative._xla.cutting import reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 _SHORTEST_COUNTED = 4096
 # Counting costs time for every bin, so a narrow range gets a smaller table.
@@ -73,26 +73,38 @@ def sorted_groups(x: Array, capacity: int, need_inverse: bool) -> Groups:
         return consecutive_groups(x, capacity)
     if x.ndim > 1 or kind_of(x.dtype) == Kind.FLOAT:
         return _groups_by_order(x, capacity)
-    by_sort = functools.partial(_groups_by_order if need_inverse else _groups_by_sort, x, capacity)
-    if not reaches(x.size, _SHORTEST_COUNTED):
-        return by_sort()
+    return _integer_groups(x, capacity=capacity, need_inverse=need_inverse)
 
-    def by_span() -> Groups:
-        keys = sort_keys(x)
-        # Even a difference that overflows is right as an unsigned number.
-        unsigned = np.dtype(f"u{keys.dtype.name}")
-        span = (keys.max() - keys.min()).astype(unsigned)
-        widest = min(jnp.iinfo(unsigned).max, 2**31 - 2)
-        spans = [min(int(share * len(x)), widest) for share in _BINS_PER_ELEMENT]
-        branches = [
-            functools.partial(_groups_by_counting, x, capacity, need_inverse, bins=limit + 1)
-            for limit in spans
-        ]
-        choice = jnp.sum(span > np.array(spans, unsigned))
-        groups: Groups = lax.switch(choice, [*branches, by_sort])
-        return groups
 
-    return on_cpu(by_span, by_sort)
+def _groups_by_sorting(x: Array, capacity: int, need_inverse: bool) -> Groups:
+    return (_groups_by_order if need_inverse else _groups_by_sort)(x, capacity)
+
+
+def _groups_by_span(x: Array, capacity: int, need_inverse: bool) -> Groups:
+    """Counts the integers if they lie close together, and else sorts them."""
+    keys = sort_keys(x)
+    # Even a difference that overflows is right as an unsigned number.
+    unsigned = np.dtype(f"u{keys.dtype.name}")
+    span = (keys.max() - keys.min()).astype(unsigned)
+    widest = min(jnp.iinfo(unsigned).max, 2**31 - 2)
+    spans = [min(int(share * len(x)), widest) for share in _BINS_PER_ELEMENT]
+    branches = [
+        functools.partial(_groups_by_counting, x, capacity, need_inverse, bins=limit + 1)
+        for limit in spans
+    ]
+    by_sort = functools.partial(_groups_by_sorting, x, capacity, need_inverse)
+    groups: Groups = lax.switch(jnp.sum(span > np.array(spans, unsigned)), [*branches, by_sort])
+    return groups
+
+
+_integer_groups = Kernel(
+    "unique_integers",
+    _groups_by_sorting,
+    cpu=Variant(
+        _groups_by_span,
+        {f"{_SHORTEST_COUNTED} elements": lambda x, **_: reaches(x.size, _SHORTEST_COUNTED)},
+    ),
+)
 
 
 def _groups_by_order(x: Array, capacity: int) -> Groups:

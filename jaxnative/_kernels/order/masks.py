@@ -9,8 +9,8 @@ from jaxnative._kernels.order.grouping import compact
 from jaxnative._kernels.order.sorting import position_dtype, take
 from jaxnative._kernels.reduce.running import running_count
 from jaxnative._kernels.reduce.segments import buckets_of
-from jaxnative._xla.cutting import may_cut
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.dispatch import Kernel, Variant
 
 SHORTEST_PACKED = 1 << 16
 _WORD_BITS = 16
@@ -23,15 +23,12 @@ def true_positions(mask: Array, capacity: int) -> tuple[Array, Array]:
 
     Entries past that number are arbitrary.
     """
+    return _true_positions(mask, capacity=capacity)
 
-    def plain(mask: Array) -> tuple[Array, Array]:
-        positions, seen = compact(mask, capacity)
-        return positions, seen[-1:].sum(dtype=seen.dtype)
 
-    is_fixed = may_cut(mask) and not is_symbolic_dim(capacity)
-    if not is_fixed or mask.size < max(SHORTEST_PACKED, _ELEMENTS_PER_RESULT * capacity):
-        return plain(mask)
-    return on_cpu(lambda mask: _by_words(mask, capacity), plain, mask)
+def _by_compaction(mask: Array, capacity: int) -> tuple[Array, Array]:
+    positions, seen = compact(mask, capacity)
+    return positions, seen[-1:].sum(dtype=seen.dtype)
 
 
 def _by_words(mask: Array, capacity: int) -> tuple[Array, Array]:
@@ -49,3 +46,18 @@ def _by_words(mask: Array, capacity: int) -> tuple[Array, Array]:
     for step in (8, 4, 2, 1):
         place = jnp.where(lax.population_count(word >> (place + step)) >= rank, place + step, place)
     return owners * _WORD_BITS + place, ends[-1]
+
+
+_true_positions = Kernel(
+    "true_positions",
+    _by_compaction,
+    cpu=Variant(
+        _by_words,
+        {
+            CUTTABLE: lambda mask, capacity: may_cut(mask) and not is_symbolic_dim(capacity),
+            "a long mask, and few results": lambda mask, capacity: (
+                mask.size >= max(SHORTEST_PACKED, _ELEMENTS_PER_RESULT * capacity)
+            ),
+        },
+    ),
+)

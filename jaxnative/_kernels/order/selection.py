@@ -3,7 +3,6 @@
 Ties go as in a stable sort.
 """
 
-import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -17,7 +16,7 @@ from jaxnative._kernels.order.sorting import (
     take,
 )
 from jaxnative._xla.cutting import reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 # The longest run of integers whose maximum XLA's CPU back end takes at the speed of memory.
 _BLOCK = 8
@@ -36,11 +35,7 @@ def top_positions(x: Array, k: int, largest: bool) -> Array:
     length = x.shape[-1]
     if not reaches(k, 1) or not reaches(length, 1) or x.size == 0 or length >= 2**31:
         return lax.slice_in_dim(sort_order(~keys_of(x)), 0, k, axis=-1)
-    return on_cpu(
-        functools.partial(_top_by_blocks, k=k, keys_of=keys_of),
-        lambda x: lax.top_k(keys_of(x), k)[1],
-        x,
-    )
+    return _top_k(x, k=k, keys_of=keys_of)
 
 
 def _top_by_blocks(x: Array, k: int, keys_of: Callable[[Array], Array]) -> Array:
@@ -58,6 +53,11 @@ def _top_by_blocks(x: Array, k: int, keys_of: Callable[[Array], Array]) -> Array
     return take(candidates, _top_by_heap(keys_of(take(x, candidates)), k))
 
 
+_top_k = Kernel(
+    "topk", lambda x, k, keys_of: lax.top_k(keys_of(x), k)[1], cpu=Variant(_top_by_blocks)
+)
+
+
 def _top_by_heap(keys: Array, k: int) -> Array:
     """Only float32 has a quick ``top_k`` on CPU. Its order is total, so any 32 bits can pass."""
     if keys.dtype.itemsize > 4 or k > _HEAP_SHARE * keys.shape[-1]:
@@ -72,11 +72,7 @@ def ranked_positions(x: Array, ranks: Array) -> tuple[Array, Array]:
 
     ``ranks`` has shape ``(*batch, count)``. The last element counts as its own successor.
     """
-    keys = sort_keys(x)
-    are_few = ranks.shape[-1] in range(1, _MOST_BISECTED_RANKS + 1)
-    if not (are_few and reaches(x.shape[-1], _SHORTEST_BISECTED_ROW)):
-        return _ranked_by_sort(keys, ranks)
-    return on_cpu(_ranked_by_bisection, _ranked_by_sort, keys, ranks)
+    return _select_ranks(sort_keys(x), ranks)
 
 
 def _ranked_by_sort(keys: Array, ranks: Array) -> tuple[Array, Array]:
@@ -111,6 +107,18 @@ def _ranked_by_bisection(keys: Array, ranks: Array) -> tuple[Array, Array]:
     # One rank at a time, so that memory does not grow with their number.
     positions, successors = lax.map(locate, jnp.moveaxis(ranks, -1, 0)[..., None])
     return jnp.moveaxis(positions, 0, -1), jnp.moveaxis(successors, 0, -1)
+
+
+def _are_few_in_long_rows(keys: Array, ranks: Array) -> bool:
+    are_few = ranks.shape[-1] in range(1, _MOST_BISECTED_RANKS + 1)
+    return are_few and reaches(keys.shape[-1], _SHORTEST_BISECTED_ROW)
+
+
+_select_ranks = Kernel(
+    "select_ranks",
+    _ranked_by_sort,
+    cpu=Variant(_ranked_by_bisection, {"few ranks, in long rows": _are_few_in_long_rows}),
+)
 
 
 def _bisect(holds: Callable[[Array], Array], low: Array, high: Array) -> Array:

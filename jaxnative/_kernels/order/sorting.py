@@ -18,7 +18,7 @@ from jaxnative._kernels.order import radix_sort
 from jaxnative._kernels.order.sorting_network import sort_columns
 from jaxnative._xla.batching import on_rows
 from jaxnative._xla.cutting import may_cut, reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 # Fewer elements are sorted too soon to repay the compilation of a loop.
 _FEWEST_FOR_A_LOOP = 1 << 15
@@ -71,9 +71,7 @@ def sort_order(keys: Array) -> Array:
     """The positions that sort ``keys`` along the last axis. Equal keys keep their order."""
     if keys.size == 0 or keys.shape[-1] == 1:
         return positions_like(keys)
-    if position_dtype(keys.shape[-1]) != np.int32:
-        return _paired_order(keys)
-    return on_cpu(_order_on_cpu, _paired_order, keys)
+    return _argsort(keys)
 
 
 def _paired_order(keys: Array) -> Array:
@@ -82,8 +80,7 @@ def _paired_order(keys: Array) -> Array:
 
 def sort_integers(x: Array) -> Array:
     """Sorts integers or bools along the last axis."""
-    native = functools.partial(lax.sort, is_stable=False)
-    return on_cpu(_sort_on_cpu, native, x)
+    return _sort(x)
 
 
 @on_rows
@@ -110,6 +107,18 @@ def _order_on_cpu(keys: Array) -> Array:
 @on_rows
 def _sort_on_cpu(x: Array) -> Array:
     return radix_sort.sort_rows(x, sort_keys) if _suits_radix(x) else _sort_by_comparing(x)
+
+
+_argsort = Kernel(
+    "argsort",
+    _paired_order,
+    cpu=Variant(
+        _order_on_cpu, {"rows under 2**31": lambda keys: not reaches(keys.shape[-1], 2**31)}
+    ),
+)
+_sort: Kernel[Array] = Kernel(
+    "sort_integers", functools.partial(lax.sort, is_stable=False), cpu=Variant(_sort_on_cpu)
+)
 
 
 def _sort_by_comparing(x: Array) -> Array:

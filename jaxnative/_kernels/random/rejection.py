@@ -1,7 +1,6 @@
 """Rejection sampling over a whole array at once."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -10,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._kernels.random.bits import Stream
-from jaxnative._xla.cutting import may_cut
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.dispatch import Kernel, Variant
 
 Proposal: TypeAlias = Callable[..., tuple[Array, Array]]
 """Maps two words and the parameters, elementwise, to a finite candidate and whether to take it."""
@@ -33,12 +32,7 @@ def first_accepted(stream: Stream, wanted: Array, propose: Proposal, *parameters
     # Inside shard_map, a loop's state must vary over the key's mesh axes from the start.
     wanted = wanted & (stream.seed[0] == stream.seed[0])
     values = jnp.where(wanted, _WAITING, jnp.nan).astype(stream.dtype)
-    in_rounds = functools.partial(_in_rounds, stream, propose, parameters)
-    if may_cut(values) and _LANES_FROM <= values.size < 2**30:
-        in_lanes = functools.partial(_in_lanes, stream, propose, parameters)
-        values = on_cpu(in_lanes, in_rounds, values)
-    else:
-        values = in_rounds(values)
+    values = _reject(values, stream=stream, propose=propose, parameters=parameters)
     return jnp.where(values == _WAITING, jnp.nan, values)
 
 
@@ -54,7 +48,7 @@ def _round(
 
 
 def _in_rounds(
-    stream: Stream, propose: Proposal, parameters: tuple[Array, ...], values: Array
+    values: Array, stream: Stream, propose: Proposal, parameters: tuple[Array, ...]
 ) -> Array:
     """Proposes for every element until none is waiting."""
     _, values = lax.while_loop(
@@ -73,7 +67,7 @@ class _Lanes(NamedTuple):
 
 
 def _in_lanes(
-    stream: Stream, propose: Proposal, parameters: tuple[Array, ...], values: Array
+    values: Array, stream: Stream, propose: Proposal, parameters: tuple[Array, ...]
 ) -> Array:
     """Gives the same draws as ``_in_rounds``, without proposing again for finished elements.
 
@@ -108,3 +102,16 @@ def _in_lanes(
     start = _Lanes(queues, jnp.ones_like(queues), jnp.full_like(rows[0], _WAITING), flat)
     end = lax.while_loop(lambda state: jnp.any(state.queues != 0), turn, start)
     return end.flat.reshape(values.shape)
+
+
+_reject = Kernel(
+    "rejection_sampling",
+    _in_rounds,
+    cpu=Variant(
+        _in_lanes,
+        {
+            CUTTABLE: lambda values, **_: may_cut(values),
+            f"{_LANES_FROM} to 2**30 draws": lambda values, **_: _LANES_FROM <= values.size < 2**30,
+        },
+    ),
+)

@@ -17,6 +17,7 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import Promotion, promote, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
+from jaxnative._kernels.nn.dropping import random_mask
 from jaxnative._kernels.random import variates
 from jaxnative._kernels.random.bits import Stream
 from jaxnative._kernels.reduce.softmax import softmax
@@ -236,7 +237,7 @@ def _mask(key: Array, input: Array, keep: Array, leading: int | None) -> tuple[A
     valid = (keep >= 0) & (keep <= 1)
     require(valid, "p must be in [0, 1], got {p}", p=1 - keep)
     [chance] = invariants(shape, keep.astype(DEFAULT_FLOAT))
-    kept = variates.bernoulli(Stream.of(key, shape, DEFAULT_FLOAT).word(), chance)
+    kept = random_mask(key, shape=shape, keeps=lambda words: variates.bernoulli(words, chance))
     # Each loop that reads the mask would otherwise draw it again.
     return stored(kept), jnp.where(valid, keep, jnp.nan)
 

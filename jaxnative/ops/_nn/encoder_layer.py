@@ -10,7 +10,7 @@ from jaxnative._core.dtypes import check_same_dtype, widen
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._kernels.nn.attention import attend
+from jaxnative._kernels.attention.variants import attend
 from jaxnative._kernels.nn.layers import project
 from jaxnative._kernels.nn.normalization import affine, standardize
 from jaxnative.ops._nn.layer_checks import check_divides, check_norm

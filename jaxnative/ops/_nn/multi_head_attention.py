@@ -17,15 +17,10 @@ from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype
 from jaxnative._core.op import op
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._kernels.nn.attention import (
-    Attention,
-    Mask,
-    add_bias,
-    attend,
-    attend_with_weights,
-    join_heads,
-    split_heads,
-)
+from jaxnative._kernels.attention.dense import attend_with_weights
+from jaxnative._kernels.attention.heads import join_heads, split_heads
+from jaxnative._kernels.attention.options import Attention, Mask, add_bias
+from jaxnative._kernels.attention.variants import attend
 from jaxnative._kernels.nn.layers import project
 from jaxnative.ops._nn.attention import check_mask_dtype
 from jaxnative.ops._nn.layer_checks import check_divides, given

@@ -14,7 +14,10 @@ from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, check_kind, widen
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
-from jaxnative._kernels.nn.attention import attend, attend_with_weights, default_scale, split_heads
+from jaxnative._kernels.attention.dense import attend_with_weights
+from jaxnative._kernels.attention.heads import split_heads
+from jaxnative._kernels.attention.options import default_scale
+from jaxnative._kernels.attention.variants import attend
 from jaxnative.ops._nn.layer_checks import check_divides
 from jaxnative.ops._nn.native_heads import Projections, masked_attention
 from jaxnative.ops._nn.nested_attention import (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,14 +13,8 @@ from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import DEFAULT_FLOAT, Kind, check_kind, check_same_dtype
 from jaxnative._core.types import Tensor
 from jaxnative._core.value_checks import require
-from jaxnative._kernels.nn.attention import (
-    Attention,
-    Mask,
-    block,
-    default_scale,
-    join_heads,
-    split_heads,
-)
+from jaxnative._kernels.attention.heads import join_heads, split_heads
+from jaxnative._kernels.attention.options import Attention, Mask, block, default_scale
 from jaxnative._kernels.nn.layers import project
 from jaxnative.ops._nn.nested_attention import blocked_keys
 from jaxnative.tensors._nested import NestedTensor
@@ -71,7 +66,7 @@ def masked_attention(
     if mask.dtype == jnp.bool_:
         return how
     scale = default_scale(width // heads, x.dtype)
-    return how._replace(scale=jnp.where(_require_no_bias(mask), scale, jnp.nan))
+    return dataclasses.replace(how, scale=jnp.where(_require_no_bias(mask), scale, jnp.nan))
 
 
 def _require_no_bias(mask: Array) -> Array:

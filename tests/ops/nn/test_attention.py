@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ import torch
 import torch.nn.functional as F
 
 from jaxnative import interop, ops
-from jaxnative._kernels.nn.attention import LONGEST_UNBLOCKED
+from jaxnative._kernels.attention.variants import LONGEST_UNBLOCKED
 from tests.harness import (
     Call,
     Maker,
@@ -23,7 +24,7 @@ from tests.harness import (
     check_gradient,
     suite,
 )
-from tests.ops.nn.layer_tools import SINGLE, assert_half_operands, on_batch_shards, unit
+from tests.ops.nn.layer_tools import SINGLE, assert_half_operands, lowered, on_batch_shards, unit
 
 LONG = LONGEST_UNBLOCKED + 89
 """Takes several blocks, and does not fill the last."""
@@ -106,6 +107,86 @@ def test_long_inputs(make):
         check_call(attention, oracle, call)
         # A key's gradient is a sum over 1200 queries.
         check_gradient(attention, oracle, call, tolerance=(1e-5, 1e-4))
+
+
+def allowed_by(length, keys, is_causal=False, window=None, key_mask=None):
+    gaps = torch.arange(length)[:, None] - torch.arange(keys)
+    allowed = ((gaps >= 0) | (not is_causal)) & (gaps.abs() < (window or math.inf))
+    return allowed if key_mask is None else allowed & key_mask.reshape(-1, 1, 1, keys)
+
+
+@pytest.mark.parametrize(
+    ("length", "keys", "mask_shape", "options"),
+    [
+        (5, 6, (2, 6), {"is_causal": True, "window": 2}),
+        (7, 3, (3,), {"window": 2}),
+        (4, 4, (1, 4), {"window": 2**40}),
+        (LONG, 300, (2, 300), {"is_causal": True, "window": 70}),
+    ],
+)
+def test_a_window_and_a_key_mask_stand_for_a_dense_mask(make, length, keys, mask_shape, options):
+    def structured(q, k, v, key_mask):
+        return attention(q, k, v, key_mask=key_mask, enable_gqa=True, **options)
+
+    def dense(q, k, v, key_mask):
+        allowed = allowed_by(length, keys, key_mask=key_mask, **options)
+        return oracle(q, k, v, allowed, enable_gqa=True)
+
+    call = Call(*operands(make, length, keys, (4, 2, 2)), make(*mask_shape, dtype=torch.bool))
+    check_call(structured, dense, call)
+    check_gradient(structured, dense, call, tolerance=(1e-5, 1e-4))
+
+
+def test_a_window_and_a_key_mask_take_free_sizes():
+    def attend(x, real):
+        return attention(x, x, x, is_causal=True, window=2, key_mask=real)
+
+    x, real = np.float32(np.arange(24).reshape(2, 3, 4) / 9), np.eye(2, 3) == 0
+    specs = jax.export.symbolic_args_specs((x, real), ("b, n, _", "b, n"))
+    exported = jax.export.export(jax.jit(attend))(*specs)
+    np.testing.assert_allclose(exported.call(x, real), attend(x, real), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": 0}, "window must be a fixed int of at least 1, got 0"),
+        ({"window": 2.0}, "window must be of type int, got 2.0"),
+        ({"key_mask": np.ones((2, 4), np.int32)}, "key_mask must be bool, got int32"),
+        (
+            {"key_mask": np.ones((3, 4), bool)},
+            r"shape \(2, 4\) or \(1, 4\) or \(4,\), got \(3, 4\)",
+        ),
+    ],
+)
+def test_a_bad_window_or_key_mask_is_refused(options, message):
+    assert_refused(attention, *[jnp.ones((2, 3, 4, 8))] * 3, **options, match=message)
+
+
+def test_causal_blocks_read_only_the_keys_that_they_see():
+    def widths(**options):
+        x = jax.ShapeDtypeStruct((2048, 8), jnp.float32)
+        text = lowered(lambda x: attention(x, x, x, **options), x, platform="cpu")
+        return sorted(map(int, set(re.findall(r"exponential .*<256x(\d+)xf32>", text))))
+
+    assert widths() == [2048]
+    assert widths(is_causal=True) == [512, 1024, 1536, 2048]
+    assert max(widths(is_causal=True, window=100)) == 256 + 99
+
+
+def test_float16_gradients_on_accelerators_do_not_underflow(default_platform_branch):
+    q, k, v = operands(Maker(torch.float16), 4, 4096, (1, 1, 1))
+
+    def small(attend):
+        return lambda q, k, v: attend(q, k, v * 64) / 1024 / 16
+
+    def gradient(dtype):
+        x = q.to(dtype).requires_grad_()
+        return torch.autograd.grad(small(oracle)(x, k.to(dtype), v.to(dtype)).sum(), x)[0]
+
+    ours = jax.grad(lambda *xs: small(attention)(*xs).sum())(*interop.from_torch([q, k, v]))
+    exact = gradient(torch.float64).numpy()
+    assert np.linalg.norm(np.float64(ours) - exact) < 2e-3 * np.linalg.norm(exact)
 
 
 def test_memory_grows_linearly_with_length():

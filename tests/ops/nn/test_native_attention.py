@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxnative import interop, ops
-from jaxnative._kernels.nn import attention as kernel
+from jaxnative._kernels.attention.variants import LONGEST_UNBLOCKED
 from tests.harness import (
     FREE,
     Call,
@@ -35,7 +35,7 @@ from tests.ops.nn.layer_tools import (
 )
 
 BATCH, LENGTH, WIDTH, HEADS = 2, 5, 12, 3
-LONG = kernel.LONGEST_UNBLOCKED + 89
+LONG = LONGEST_UNBLOCKED + 89
 """Takes several blocks, and does not fill the last."""
 
 
