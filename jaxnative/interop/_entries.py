@@ -13,8 +13,10 @@ from jaxnative._core.dtypes import kind_of
 from jaxnative._xla.host import to_host
 from jaxnative.interop._matching import Link
 from jaxnative.interop._records import Record, Rule
+from jaxnative.interop._rounding import lost_value
 from jaxnative.interop._tensors import from_torch, to_torch
 from jaxnative.optim._base import Optimizer, resolve_groups, zero_state
+from jaxnative.optim._order import write_vectors
 from jaxnative.optim._state import Parameters
 
 Entry: TypeAlias = dict[str, Any]
@@ -53,11 +55,15 @@ def check_transposes(optimizer: Optimizer[Any], model: Parameters, links: Sequen
             )
 
 
+def stored_entry(state: Mapping[Any, Record], number: int | str) -> Entry:
+    # torch.distributed.checkpoint's files turn the keys of a plain state_dict into strings.
+    stored = state.get(number, state.get(str(number))) or {}
+    return {key: value for key, value in stored.items() if value is not None}
+
+
 def read_entry(rule: Rule, state: Mapping[Any, Record], link: Link, leaf: Array) -> Entry:
     """A parameter's step count and slots. Empty if it has never had a gradient."""
-    # torch.distributed.checkpoint's files turn the keys of a plain state_dict into strings.
-    stored = state.get(link.number, state.get(str(link.number))) or {}
-    if not (entry := {key: value for key, value in stored.items() if value is not None}):
+    if not (entry := stored_entry(state, link.number)):
         return {}
     slots, shape = rule._slots, tuple(leaf.shape[axis] for axis in np.argsort(link.axes))
     shapes = {key: own for key in _trees(rule) if (own := slots.shape_of(key, shape)) is not None}
@@ -75,6 +81,8 @@ def read_entry(rule: Rule, state: Mapping[Any, Record], link: Link, leaf: Array)
                 f"{link.name!r} is {leaf.dtype}{list(leaf.shape)}"
                 f"{'; check transpose=' if is_transposed else ''}"
             )
+        if entry[key].element_size() > array.itemsize:
+            _check_narrowing(key, entry[key].detach().cpu().resolve_conj().numpy(), array, link)
     return {
         "step": int(entry.get("step", 1)),
         **{key: float(entry[key]) for key in slots.scalars},
@@ -82,14 +90,22 @@ def read_entry(rule: Rule, state: Mapping[Any, Record], link: Link, leaf: Array)
     }
 
 
+def _check_narrowing(key: str, exact: np.ndarray[Any, Any], array: Array, link: Link) -> None:
+    if (lost := lost_value(key, exact, array.dtype)) is not None:
+        raise ValueError(
+            f"{key} of {link.torch_name!r} holds {lost:.3g}, which does not fit {array.dtype}; "
+            f"turn on jax_enable_x64 to keep {exact.dtype}"
+        )
+
+
 def moment_dtype_for(model: Parameters, entries: Sequence[Entry]) -> Any:
-    """Casting float32 moments down to half-precision parameters would lose them to underflow."""
-    is_wider = any(
-        isinstance(slot, Array) and leaf.itemsize < min(slot.itemsize, 4)
+    """Casting moments to the dtype of a half-precision parameter could lose them to underflow."""
+    differs = any(
+        isinstance(slot, Array) and leaf.itemsize < 4 and slot.dtype != leaf.dtype
         for entry, leaf in zip(entries, model.leaves, strict=True)
         for slot in entry.values()
     )
-    return jnp.float32 if is_wider else None
+    return jnp.float32 if differs else None
 
 
 def build_state(
@@ -111,30 +127,32 @@ def build_state(
         zeros = model.match(key, getattr(blank, key), allow_none=True)
         return model.build(model.map(fill, zeros, entries))
 
+    vectors = {
+        key: jnp.array([entry.get(key, first) for entry in entries], jnp.float32)
+        for key, first in slots.scalars.items()
+    } | {"steps": jnp.array([entry.get("step", 0) for entry in entries], jnp.int32)}
     return blank._replace(
         count=jnp.int32(count),
-        steps=jnp.array([entry.get("step", 0) for entry in entries], jnp.int32),
-        **{
-            key: jnp.array([entry.get(key, first) for entry in entries], jnp.float32)
-            for key, first in slots.scalars.items()
-        },
+        **write_vectors(model, vectors),
         **{key: filled(key) for key in _trees(type(optimizer)) if getattr(blank, key) is not None},
     )
 
 
 def write_entries(
-    rule: Rule, model: Parameters, state: Any, links: Sequence[Link]
+    rule: Rule, model: Parameters, state: Any, links: Sequence[Link], dtypes: Mapping[str, Any]
 ) -> dict[int | str, Entry]:
-    """An entry for each parameter that PyTorch would have one for. ``links`` follows ``model``."""
+    """An entry for each parameter that PyTorch would have one for.
+
+    Args:
+        links: In the order of ``model``.
+        dtypes: By name, the dtype to which ``load_state_dict`` may cast a parameter's slots.
+    """
     import torch
 
     trees = {key: tree for key in _trees(rule) if (tree := getattr(state, key)) is not None}
     columns = {key: model.match(f"state.{key}", x, allow_none=True) for key, x in trees.items()}
-    if len(state.steps) != len(links):
-        raise ValueError(f"state is for {len(state.steps)} parameters, got {len(links)}")
-    positions = model.positions_in(next(iter(trees.values()), None))
-    steps = to_host(state.steps)[positions]
-    numbers = {key: to_host(getattr(state, key))[positions] for key in rule._slots.scalars}
+    numbers = {key: to_host(x) for key, x in rule._slots.vectors(model, state).items()}
+    steps = numbers.pop("steps")
     if not issubclass(rule, _UNCOUNTED):
         numbers = {"step": steps} | numbers
 
@@ -146,7 +164,18 @@ def write_entries(
                 for key, column in columns.items()
                 if (slot := column[index]) is not None
             }
+            for key, array in arrays.items():
+                _check_cast(key, array, dtypes.get(link.name, array.dtype), link)
             scalars = {key: torch.tensor(float(vector[index])) for key, vector in numbers.items()}
             if entry := scalars | to_torch(arrays):
                 entries[link.number] = entry
     return entries
+
+
+def _check_cast(key: str, array: np.ndarray[Any, Any], dtype: Any, link: Link) -> None:
+    if (lost := lost_value(key, array, dtype)) is not None:
+        raise ValueError(
+            f"{key} of {link.name!r} holds {lost:.3g}, which would be lost in {np.dtype(dtype)}, "
+            "and PyTorch keeps moments in their parameter's dtype. Make its module "
+            f"{array.dtype}, and to optimizer_to_torch pass params= in that module's dtypes"
+        )

@@ -52,8 +52,12 @@ def link_groups(
     names: Iterable[str] | None,
     rename: Rename | None,
     transpose: Transpose | None,
+    idle: Collection[int | str] = (),
 ) -> list[TorchGroup]:
-    """Finds the leaf for each entry of ``records``, which must account for every leaf."""
+    """Finds the leaf for each entry of ``records``, which must account for every leaf.
+
+    The entries in ``idle`` have never had a gradient, and need no leaf.
+    """
     numbers = [number for record in records for number in record["params"]]
     torch_names = _torch_names(records, names, len(numbers))
     if isinstance(rename, Mapping):
@@ -61,12 +65,13 @@ def link_groups(
     if isinstance(transpose, Collection):
         _check_known("transpose", transpose, leaves)
 
-    found = _leaf_names(numbers, torch_names, leaves, rename)
+    found = _leaf_names(numbers, torch_names, leaves, rename, idle)
     links = iter(
         Link(number, torch_name, found[number], _axes(found[number], leaves, transpose))
         for number, torch_name in zip(numbers, torch_names, strict=True)
+        if number in found
     )
-    members = [tuple(next(links) for _ in record["params"]) for record in records]
+    members = [tuple(next(links) for x in record["params"] if x in found) for record in records]
     return [
         TorchGroup(own, dict(record), frozenset(link.name for link in own))
         for own, record in zip(members, records, strict=True)
@@ -113,7 +118,11 @@ def _unwrapped(name: str) -> str:
 
 
 def _leaf_names(
-    numbers: list[int | str], torch_names: list[str], leaves: Collection[str], rename: Rename | None
+    numbers: list[int | str],
+    torch_names: list[str],
+    leaves: Collection[str],
+    rename: Rename | None,
+    idle: Collection[int | str],
 ) -> dict[int | str, str]:
     """The leaf for each number. A tied weight has one number, under one name or several."""
     unwrapped: dict[str, list[str]] = {}
@@ -137,7 +146,7 @@ def _leaf_names(
         if found.setdefault(number, name) != name:
             raise ValueError(f"{found[number]!r} and {name!r} are tied; keep just one of them")
     for number, torch_name in zip(numbers, torch_names, strict=True):
-        if number not in found:
+        if number not in found and (number not in idle or len(owners) < len(leaves)):
             wanted = _unwrapped(_renamed(torch_name, rename))
             raise ValueError(
                 f"no leaf is named {wanted!r}, for the checkpoint's {torch_name!r}"

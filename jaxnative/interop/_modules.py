@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxnative.interop._tensors import to_torch
+from jaxnative.interop._ties import shared_pairs
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +27,21 @@ def module_tensors(module: torch.nn.Module) -> tuple[Tensors, Tensors]:
     params = {name: tensor for name, tensor in named.items() if tensor.requires_grad}
     frozen = {name: tensor for name, tensor in named.items() if not tensor.requires_grad}
     return params, frozen | dict(module.named_buffers())
+
+
+def refuse_shared_memory(params: Tensors, buffers: Tensors) -> None:
+    """Refuses a trained tensor whose updates show in another, since JAX's arrays are separate."""
+    for first, second in shared_pairs(params | buffers):
+        if first in params:
+            raise ValueError(
+                f"{first!r} and {second!r} share memory, but are two tensors, which would train "
+                "apart; tie them by giving both modules one Parameter, or clone one"
+            )
+
+
+def dtypes_of(tensors: Tensors) -> dict[str, Any]:
+    """JAX's names for the tensors' dtypes."""
+    return {name: jnp.dtype(str(x.dtype).removeprefix("torch.")) for name, x in tensors.items()}
 
 
 def check_fit(name: str, arrays: Any, tensors: Tensors) -> None:

@@ -1,11 +1,12 @@
 """Converts the ``state_dict`` of one of ``torch.optim``'s optimizers."""
 
 import dataclasses
-import warnings
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.errors import entry_point
@@ -15,6 +16,7 @@ from jaxnative.interop._entries import (
     check_transposes,
     moment_dtype_for,
     read_entry,
+    stored_entry,
     write_entries,
 )
 from jaxnative.interop._matching import Link, Rename, TorchGroup, Transpose, link_groups
@@ -22,19 +24,25 @@ from jaxnative.interop._records import (
     Record,
     Rule,
     build_optimizer,
-    foreign_options,
+    check_decay,
     read_options,
     records_of,
+    refuse_foreign_options,
     rule_of,
     write_record,
 )
-from jaxnative.interop._schedules import Schedule, discrepancy, read_rate
+from jaxnative.interop._schedules import check_course, has_scheduler, read_rates
 from jaxnative.optim._adafactor import Adafactor
+from jaxnative.optim._adam import Adam
 from jaxnative.optim._base import Optimizer, options_at, resolve_groups
-from jaxnative.optim._scheduler import LRScheduler
+from jaxnative.optim._checks import whole
+from jaxnative.optim._schedule_functions import Schedule
+from jaxnative.optim._scheduler import LAST_EPOCH, LRScheduler
 from jaxnative.optim._slots import Options, S
 from jaxnative.optim._state import Parameters
-from jaxnative.optim.lr_scheduler._options import whole
+from jaxnative.optim.lr_scheduler._base import Curve, Group
+
+_COUNT = whole(0, LAST_EPOCH)
 
 
 @entry_point
@@ -49,13 +57,16 @@ def optimizer_from_torch(
     schedule: Schedule | None = None,
     scheduler: LRScheduler | None = None,
     count: int | None = None,
+    keep_lr: bool = False,
 ) -> tuple[Optimizer[Any], Any]:
     """The optimizer and state that continue a saved PyTorch optimizer's run on ``params``.
 
     Parameters are matched by dotted name, less what PyTorch's wrappers add, such as ``module.``.
-    Warns if the learning rate will not go on as the checkpoint's was going.
+    If the run had a scheduler, its counterpart must be given, and must give the checkpoint's rates.
 
     Args:
+        state_dict: What the ``state_dict()`` of one of ``torch.optim``'s optimizers gave.
+        params: The arrays that it trained, in any pytree.
         names: The checkpoint's parameter names in its own order, if it does not name them.
         rename: From a name in PyTorch to the leaf's, as a mapping or a function.
         transpose: The leaves that are stored transposed here: their names, a mapping from name
@@ -64,8 +75,11 @@ def optimizer_from_torch(
         decoupled_weight_decay: True for AdamW and False for Adam, if the checkpoint does not say.
         schedule: As for ``LambdaLR``, the factor on each group's initial rate at a given count.
         scheduler: In place of that, one of ``optim.lr_scheduler``'s, as at the start of the run.
-            With neither, each group keeps the rate that it has now.
         count: How many steps the schedule has taken: PyTorch's ``last_epoch``, times ``every``.
+        keep_lr: Drop the run's scheduler, so that each group keeps the rate that it has now.
+
+    Returns:
+        The optimizer of the same name, with the checkpoint's groups, and its state.
 
     >>> import torch
     >>> model = torch.nn.Linear(4, 2)
@@ -74,30 +88,38 @@ def optimizer_from_torch(
     >>> opt.lr, state.exp_avg["weight"].shape
     (0.5, (2, 4))
     """
-    records = records_of(state_dict)
-    rule = rule_of(records)
-    if schedule is not None and scheduler is not None:
-        raise ValueError("pass schedule or scheduler, got both")
-    if count is None and (schedule is not None or scheduler is not None):
-        given = "scheduler" if schedule is None else "schedule"
-        raise ValueError(f"{given} needs count, the scheduler's last_epoch, but count is None")
-    model = Parameters(params)
-    groups = link_groups(records, _by_name(model), names, rename, transpose)
+    records, rule = records_of(state_dict), rule_of(state_dict)
+    refuse_foreign_options(rule, records)
+    choices = {"schedule": schedule, "scheduler": scheduler, "keep_lr": keep_lr or None}
+    given = [name for name, choice in choices.items() if choice is not None]
+    if len(given) > 1:
+        raise ValueError(f"pass {given[0]} or {given[1]}, got both")
+    if not given and has_scheduler(records):
+        raise ValueError(
+            "the checkpoint's run has a scheduler; pass schedule= or scheduler=, and count=, to "
+            "continue it, or keep_lr=True to stay at the present rates"
+        )
+    if (is_scheduled := bool(given) and not keep_lr) and count is None:
+        raise ValueError(f"{given[0]} needs count, the scheduler's last_epoch, but count is None")
+    model, idle = Parameters(params), _without_state(state_dict)
+    # Until some parameter has state, nothing shows which of them get no gradient.
+    idle = idle if len(idle) < sum(len(record["params"]) for record in records) else []
+    groups = link_groups(records, _by_name(model), names, rename, transpose, idle)
+    rates = read_rates(records, schedule, scheduler, _COUNT("count", count or 0))
     options = [
-        read_options(rule, record, decoupled_weight_decay)
-        | {"lr": read_rate(record, schedule, scheduler)}
-        for record in records
+        read_options(rule, record, decoupled_weight_decay) | {"lr": lr}
+        for record, lr in zip(records, rates, strict=True)
     ]
     opt, state = read_optimizer(rule, state_dict["state"], model, groups, options, scheduler, count)
-    if foreign := foreign_options(rule, records):
-        warnings.warn(
-            f"optimizer_from_torch: the checkpoint is read as {type(opt).__name__}'s, which "
-            f"ignores its {foreign}",
-            stacklevel=3,
-        )
-    if message := discrepancy(records, opt, state):
-        warnings.warn(f"optimizer_from_torch: {message}", stacklevel=3)
+    if is_scheduled:
+        current = options_at(opt, resolve_groups(opt, model).options, state.count)
+        check_course(records, current, int(state.count))
     return opt, state
+
+
+def _without_state(state_dict: Record) -> list[int | str]:
+    numbers = (number for record in records_of(state_dict) for number in record["params"])
+    return [number for number in numbers if not stored_entry(state_dict["state"], number)]
 
 
 def read_optimizer(
@@ -118,7 +140,7 @@ def read_optimizer(
     check_transposes(optimizer, model, links)
     if count is None:
         count = max(entry.get("step", 0) for entry in entries)
-    return optimizer, build_state(optimizer, model, entries, whole(0)("count", count))
+    return optimizer, build_state(optimizer, model, entries, _COUNT("count", count))
 
 
 def _outline(leaf: Array) -> jax.ShapeDtypeStruct:
@@ -155,35 +177,67 @@ def optimizer_to_torch(
 ) -> dict[str, Any]:
     """A ``state_dict`` for the ``load_state_dict`` of the optimizer's namesake in PyTorch.
 
-    PyTorch loads by position, so the order matters. An optimizer from ``optimizer_from_torch``
-    remembers its checkpoint's. For any other, pass ``like``; or else build PyTorch's optimizer in
-    the order of the result's ``param_names``.
+    PyTorch loads by position, so the order of its parameters must be known. An optimizer from
+    ``optimizer_from_torch`` or ``run_from_torch`` remembers it. For any other, pass ``like`` or
+    ``names``.
 
     Args:
-        params: Needed only if the run began in JAX and its state does not mirror them, as with
-            Adafactor, or SGD without momentum.
+        optimizer: One of ``jaxnative.optim``'s.
+        state: Its state.
+        params: The parameters, in the dtypes that they have in PyTorch. Needed only if the run
+            began in JAX and its state does not show them: with Adafactor, with SGD without
+            momentum, or with float32 moments that a float16 parameter could not hold.
         like: The ``state_dict()`` of the optimizer that will load the result.
-        names, rename, transpose: How ``like`` is matched, as in ``optimizer_from_torch``.
+        names: The names of that optimizer's parameters in its own order, group by group.
+        rename: From a name in ``like`` to the leaf's, as in ``optimizer_from_torch``.
+        transpose: The leaves that are stored transposed here, likewise.
+
+    Returns:
+        A dict of ``state`` and ``param_groups``, with CPU tensors and each group's present rate.
 
     >>> opt = optim.AdamW()
-    >>> saved = interop.optimizer_to_torch(opt, opt.init({"w": jnp.ones(2), "b": jnp.ones(1)}))
-    >>> saved["param_groups"][0]["param_names"]
-    ['b', 'w']
+    >>> state = opt.init({"w": jnp.ones(2), "b": jnp.ones(1)})
+    >>> interop.optimizer_to_torch(opt, state, names=["w", "b"])["param_groups"][0]["params"]
+    [0, 1]
     """
     check_state(optimizer, state)
     groups = [group.select for group in optimizer.groups if isinstance(group.select, TorchGroup)]
     model = _mirrored(optimizer, state, groups) if params is None else Parameters(params)
     leaves = _by_name(model)
+    dtypes = {name: leaf.dtype for name, leaf in leaves.items()}
+    if params is None and groups:
+        dtypes = {}  # The moments go back to the dtypes that they came from.
+    elif params is None and _may_hide_dtypes(optimizer, model):
+        dtypes = dict.fromkeys(leaves, jnp.float16)
     if like is not None:
-        records = records_of(like)
-        check_rule(optimizer, rule_of(records))
-        groups = link_groups(records, leaves, names, rename, transpose)
-    elif names is not None or rename is not None:
-        raise ValueError("names and rename say how to match like, but like is None")
-    elif not groups or transpose is not None:
-        records = _own_records(list(leaves), resolve_groups(optimizer, model).membership)
+        check_rule(optimizer, rule_of(like))
+        groups = link_groups(
+            records_of(like), leaves, names, rename, transpose, _without_state(like)
+        )
+    elif rename is not None:
+        raise ValueError("rename says how to match like, but like is None")
+    elif not groups or names is not None or transpose is not None:
+        if names is None and len(leaves) > 1:
+            raise ValueError(
+                "PyTorch loads state by position, and the order of its optimizer's parameters is "
+                "not known; pass like=optimizer.state_dict(), or names= in that order"
+            )
+        records = _own_records(optimizer, model, list(leaves if names is None else names))
         groups = link_groups(records, leaves, None, None, transpose)
-    return write_optimizer(optimizer, state, model, groups)
+    saved = write_optimizer(optimizer, state, model, groups, dtypes)
+    if like is not None and isinstance(optimizer, Adam) and _may_be_adamw(like):
+        check_decay(saved["param_groups"], "like, if it is an AdamW's,")
+    return saved
+
+
+def _may_be_adamw(state_dict: Record) -> bool:
+    return all(record.get("decoupled_weight_decay") for record in records_of(state_dict))
+
+
+def _may_hide_dtypes(optimizer: Optimizer[Any], model: Parameters) -> bool:
+    """Whether the slots may be wider than their parameters."""
+    options = resolve_groups(optimizer, model).options
+    return any(own["kahan_sum"] or own["moment_dtype"] is not None for own in options)
 
 
 def check_state(optimizer: Optimizer[Any], state: Any) -> None:
@@ -201,9 +255,13 @@ def check_rule(optimizer: Optimizer[Any], rule: Rule) -> None:
 
 
 def write_optimizer(
-    optimizer: Optimizer[Any], state: Any, model: Parameters, groups: Sequence[TorchGroup]
+    optimizer: Optimizer[Any],
+    state: Any,
+    model: Parameters,
+    groups: Sequence[TorchGroup],
+    dtypes: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """The ``state_dict``, once the parameters are matched."""
+    """The ``state_dict``, once the parameters are matched. ``dtypes`` has theirs in PyTorch."""
     rule, links = type(optimizer), _links(groups, model)
     check_transposes(optimizer, model, links)
     membership, options = resolve_groups(optimizer, model)
@@ -213,7 +271,7 @@ def write_optimizer(
         write_record(rule, group, {name: own[name] for name in sorted(group.names)})
         for group in groups
     ]
-    return {"state": write_entries(rule, model, state, links), "param_groups": records}
+    return {"state": write_entries(rule, model, state, links, dtypes), "param_groups": records}
 
 
 def _mirrored(optimizer: Optimizer[Any], state: Any, groups: Sequence[TorchGroup]) -> Parameters:
@@ -229,12 +287,17 @@ def _mirrored(optimizer: Optimizer[Any], state: Any, groups: Sequence[TorchGroup
     return Parameters(groups[0].outline)
 
 
-def _own_records(names: list[str], membership: tuple[int, ...]) -> list[Record]:
-    """A record for each group that has members, which are numbered as PyTorch would."""
+def _own_records(optimizer: Optimizer[Any], model: Parameters, names: list[str]) -> list[Record]:
+    """A record for each run of ``names`` that share a group, numbered as PyTorch would."""
+    membership, options = resolve_groups(optimizer, model)
+    group_of = dict(zip(model.names(), membership, strict=True))
     records: list[Record] = []
-    start = 0
-    for group in sorted(set(membership)):
-        members = [name for name, own in zip(names, membership, strict=True) if own == group]
-        records.append({"params": list(range(start, start + len(members))), "param_names": members})
-        start += len(members)
+    numbers = itertools.count()
+    for group, run in itertools.groupby(names, lambda name: group_of.get(name, 0)):
+        members, lr = list(run), options[group]["lr"]
+        record = {"params": [next(numbers) for _ in members], "param_names": members}
+        # Loading replaces the groups, in which PyTorch's scheduler expects to find these.
+        if isinstance(optimizer.scheduler, Curve) and not callable(lr):
+            record |= optimizer.scheduler._group_keys(Group(lr, group, len(options)))
+        records.append(record)
     return records

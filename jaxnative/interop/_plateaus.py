@@ -17,6 +17,12 @@ _COUNTERS = ("num_bad_epochs", "cooldown_counter", "last_epoch")
 def plateau_from_torch(state_dict: Mapping[str, Any]) -> ReduceLROnPlateau:
     """The scheduler that ``state_dict`` describes, to lower the rates from where they are now.
 
+    Args:
+        state_dict: What the ``state_dict()`` of PyTorch's ``ReduceLROnPlateau`` gave.
+
+    Returns:
+        A scheduler with the same options, best metric and counters, and no reductions yet.
+
     >>> import torch
     >>> saved = torch.optim.lr_scheduler.ReduceLROnPlateau(torch.optim.SGD([torch.ones(1)]), "max")
     >>> interop.plateau_from_torch(saved.state_dict()).mode

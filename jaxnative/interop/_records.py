@@ -45,8 +45,9 @@ def _marks(rule: Rule) -> set[str]:
     return keys if rule is optim.RAdam else keys - {"decoupled_weight_decay"}
 
 
-def rule_of(records: Sequence[Record]) -> Rule:
+def rule_of(state_dict: Record) -> Rule:
     """A ``state_dict`` does not name its optimizer, but its options do. AdamW counts as Adam."""
+    records = records_of(state_dict)
     keys = [key for record in records[:1] for key in record if all(key in own for own in records)]
     fitting = [rule for rule in RULES.values() if _marks(rule) <= set(keys)]
     if not fitting:
@@ -54,14 +55,34 @@ def rule_of(records: Sequence[Record]) -> Rule:
             f"the checkpoint is from none of {', '.join(RULES)}: its groups have {keys}"
         )
     rule = max(fitting, key=lambda rule: (len(_marks(rule) - {"foreach"}), rule is optim.Adam))
+    # RAdam had the same options as Adamax until it gained decoupled_weight_decay, which it did
+    # before either gained capturable.
+    if rule is optim.Adamax and "capturable" not in keys:
+        slots = {key for entry in state_dict["state"].values() for key in entry}
+        if not slots:
+            raise ValueError(
+                "the checkpoint has no state, and its options are those of both RAdam and Adamax; "
+                "load it in PyTorch, and take state_dict() again"
+            )
+        return optim.RAdam if "exp_avg_sq" in slots else rule
     return optim.Adam if rule is optim.AdamW else rule
 
 
-def foreign_options(rule: Rule, records: Sequence[Record]) -> list[str]:
-    """The numbers and switches that neither the rule nor a scheduler reads."""
-    known = {*shared_options(rule), *_KERNEL_CHOICES, *_KEYS_OF_SCHEDULERS}
-    keys = {key for own in records for key, value in own.items() if isinstance(value, int | float)}
-    return sorted(keys - known)
+def refuse_foreign_options(rule: Rule, records: Sequence[Record]) -> None:
+    """Refuses numbers and switches that neither the rule nor a scheduler reads."""
+    known = {"params", *shared_options(rule), *_KERNEL_CHOICES, *_KEYS_OF_SCHEDULERS}
+    keys = {key for own in records for key, value in own.items() if _is_numeric(value)}
+    if foreign := sorted(keys - known):
+        raise ValueError(
+            f"the checkpoint looks like {rule.__name__}'s, but its groups also have {foreign}, so "
+            "it may be from another optimizer; if these do not affect a step, delete them"
+        )
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(map(_is_numeric, value))
+    return isinstance(value, int | float) or hasattr(value, "dtype")
 
 
 def _plain(value: Any) -> Any:
@@ -78,7 +99,8 @@ def read_options(rule: Rule, record: Record, decoupled: bool | None = None) -> O
             raise ValueError(f"decoupled_weight_decay is {decoupled}, but {rule.__name__} has none")
         return options
     recorded = record.get("decoupled_weight_decay", decoupled)
-    if recorded is None and options["weight_decay"]:
+    # NAdam and RAdam had only coupled decay until they recorded the choice, but AdamW had not.
+    if recorded is None and options["weight_decay"] and issubclass(rule, optim.Adam):
         raise ValueError(
             f"the checkpoint does not say how its weight_decay of {options['weight_decay']} "
             "applies; pass decoupled_weight_decay=True if it is as in AdamW, and False if in Adam"
@@ -101,11 +123,22 @@ def build_optimizer(
         return changed
 
     overriding = [
-        ParamGroup(group, **overrides(own)) for group, own in zip(groups, options, strict=True)
+        ParamGroup(group, **overrides(own), may_be_empty=True)
+        for group, own in zip(groups, options, strict=True)
     ]
     if issubclass(rule, optim.Adam):
         rule = optim.AdamW if defaults.pop("decoupled_weight_decay") else optim.Adam
     return rule(**defaults, groups=overriding, **more)
+
+
+def check_decay(records: Sequence[Record], target: str) -> None:
+    """Refuses coupled weight decay for an optimizer that may be AdamW, which would decouple it."""
+    for index, record in enumerate(records):
+        if record["weight_decay"] and not record["decoupled_weight_decay"]:
+            raise ValueError(
+                f"group {index} adds its weight decay to the gradient, but {target} would decouple "
+                "it; make a torch.optim.Adam"
+            )
 
 
 def write_record(rule: Rule, group: TorchGroup, members: Mapping[str, Options]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -12,21 +12,34 @@ from jax.tree_util import keystr
 
 from jaxnative._core.errors import entry_point
 from jaxnative.interop._matching import Link, TorchGroup
-from jaxnative.interop._modules import Tensors, check_fit, module_tensors, overwrite
+from jaxnative.interop._modules import (
+    Tensors,
+    check_fit,
+    dtypes_of,
+    module_tensors,
+    overwrite,
+    refuse_shared_memory,
+)
 from jaxnative.interop._optimizers import check_rule, check_state, read_optimizer, write_optimizer
 from jaxnative.interop._plateaus import plateau_progress
-from jaxnative.interop._records import RULES, Rule, read_options
+from jaxnative.interop._records import RULES, Rule, check_decay, read_options
 from jaxnative.interop._scalers import scaler_from_torch, scaler_to_torch
 from jaxnative.interop._schedulers import catch_up, check_scheduler, position, read_scheduler
-from jaxnative.interop._schedules import is_initial
+from jaxnative.interop._schedules import has_scheduler
 from jaxnative.interop._tables import rehearsal
 from jaxnative.interop._tensors import from_torch
 from jaxnative.optim import GradScaler, Optimizer
+from jaxnative.optim._base import is_scheduled
 from jaxnative.optim._state import Parameters
 from jaxnative.optim.lr_scheduler import ReduceLROnPlateau
 
 if TYPE_CHECKING:
     import torch
+
+_LEFT_OUT = (
+    "{} has a schedule; pass scheduler= to continue it, or keep_lr=True to stay at the present "
+    "rates"
+)
 
 
 class Run(NamedTuple):
@@ -57,15 +70,25 @@ def run_from_torch(
     *,
     every: int | None = None,
     count: int | None = None,
+    keep_lr: bool = False,
 ) -> Run:
     """Copies a PyTorch run as it stands between two steps, and leaves it unchanged.
 
     Args:
+        module: Holds every parameter that ``optimizer`` trains. A ``ModuleDict`` can join several.
+        optimizer: One of ``torch.optim``'s own, with no step hooks.
+        scheduler: Its scheduler. Needed if it has one, but for a ``ReduceLROnPlateau``.
+        scaler: The loss scaler, if there is one.
         steps: How many steps the run has in all, counting those made. A scheduler that calls a
             Python function, as Hugging Face's do, is tabulated that far.
-        every: How many of the optimizer's steps there are to one of the scheduler's. By default 1.
+        every: How many of the optimizer's steps there are to one of the scheduler's. Needed
+            unless the optimizer's step counts show that it is 1; SGD and Muon keep none.
         count: How many steps have been made, skipped ones too. By default the run is at the start
             of the scheduler's epoch.
+        keep_lr: Leave out the run's scheduler, so that each group keeps the rate that it has now.
+
+    Returns:
+        The run, with copies of the weights and of the optimizer's state.
 
     >>> import torch
     >>> net = torch.nn.Linear(4, 2)
@@ -73,22 +96,23 @@ def run_from_torch(
     >>> list(run.params), run.opt.get_last_lr(run.state)
     (['weight', 'bias'], [0.5])
     """
-    rule, tensors, groups = _inspect(module, optimizer, scaler)
+    rule, (trained, others) = _rule(module, optimizer, scaler), module_tensors(module)
+    refuse_shared_memory(trained, others)
+    _refuse_hooks(optimizer, trained)
+    groups = _groups(optimizer, trained)
     options = [read_options(rule, group.record) for group in groups]
     ours = None
     if scheduler is not None:
+        if keep_lr:
+            raise ValueError("pass scheduler or keep_lr, got both")
         check_scheduler(scheduler, optimizer, has_plateau=False)
         trial = rehearsal(scheduler, optimizer, module)
         every, count = position(trial, every, count)
         ours, rates = read_scheduler(rule, trial, every, steps)
         options = [own | {"lr": lr} for own, lr in zip(options, rates, strict=True)]
-    elif moved := [own for own in optimizer.param_groups if not is_initial(own)]:
-        warnings.warn(
-            f"run_from_torch: a scheduler has moved lr to {moved[0]['lr']:.4g}, where it will now "
-            "stay; pass scheduler= to continue it",
-            stacklevel=3,
-        )
-    params, buffers = from_torch(tensors)
+    elif has_scheduler(optimizer.param_groups) and not keep_lr:
+        raise ValueError(_LEFT_OUT.format("the optimizer"))
+    params, buffers = from_torch((trained, others), tied="copy")
     stored = optimizer.state_dict()["state"]
     opt, state = read_optimizer(rule, stored, Parameters(params), groups, options, ours, count)
     scaling = None if scaler is None else scaler_from_torch(scaler.state_dict())
@@ -104,13 +128,20 @@ def run_to_torch(
     scaler: torch.amp.GradScaler | None = None,
     *,
     plateau: ReduceLROnPlateau | None = None,
+    keep_lr: bool = False,
 ) -> None:
     """Writes a run into PyTorch's objects, which go on as if they had made its steps.
 
     They may be those that the run came from, or new ones. A refusal leaves them all unchanged.
 
     Args:
+        run: The run as it is now.
+        module: Gets ``run.params`` and ``run.buffers``, in its own dtypes and on its own devices.
+        optimizer: The namesake of ``run.opt``. It gets that one's options and state.
+        scheduler: Is stepped up to the run's count. Needed if either side has a schedule.
+        scaler: Gets the state of ``run.scaler``.
         plateau: The counterpart of ``scheduler``, if that is a ``ReduceLROnPlateau``.
+        keep_lr: Write the run's present rates, and leave any schedule behind.
 
     >>> import torch
     >>> net = torch.nn.Linear(1, 1, bias=False)
@@ -125,7 +156,12 @@ def run_to_torch(
     for path, leaf in jax.tree.leaves_with_path(run):
         if isinstance(leaf, Array) and leaf.is_deleted():
             raise ValueError(f"run{keystr(path)} was donated; put in the new arrays with _replace")
-    rule, (params, buffers), groups = _inspect(module, optimizer, scaler)
+    rule, (params, buffers) = _rule(module, optimizer, scaler), module_tensors(module)
+    refuse_shared_memory(params, buffers)
+    # A converted model keeps a parameter that it never uses among its buffers.
+    held = run.buffers if isinstance(run.buffers, Mapping) else {}
+    unused = {name: params.pop(name) for name in list(params) if name in held}
+    groups, buffers = _groups(optimizer, params, unused), buffers | unused
     check_state(run.opt, run.state)
     check_rule(run.opt, rule)
     check_fit("run.params", run.params, params)
@@ -134,8 +170,13 @@ def run_to_torch(
         raise ValueError("scaler is enabled, but the run has no enabled scaler to write to it")
     if scheduler is not None or plateau is not None:
         check_scheduler(scheduler, optimizer, has_plateau=plateau is not None)
+    has_schedule = is_scheduled(run.opt) or has_scheduler(optimizer.param_groups)
+    if has_schedule and (scheduler is None or plateau is not None) and not keep_lr:
+        raise ValueError(_LEFT_OUT.format("the run or the optimizer"))
 
-    saved = write_optimizer(run.opt, run.state, Parameters(run.params), groups)
+    saved = write_optimizer(run.opt, run.state, Parameters(run.params), groups, dtypes_of(params))
+    if type(optimizer).__name__ == "AdamW":
+        check_decay(saved["param_groups"], "AdamW")
     trained = {link.number for group in groups for link in group.links}
     saved["state"] |= {n: x for n, x in optimizer.state_dict()["state"].items() if n not in trained}
     records = saved["param_groups"]
@@ -145,16 +186,16 @@ def run_to_torch(
         records = [own | {"lr": lr} for own, lr in zip(records, rates, strict=True)]
     elif scheduler is not None:
         epoch = int(run.state.count) // getattr(run.opt.scheduler, "every", 1)
-        records = catch_up(scheduler, optimizer, module, epoch, records)
+        stepped = [index for index, group in enumerate(groups) if group.links]
+        records = catch_up(scheduler, optimizer, module, epoch, records, stepped)
     optimizer.load_state_dict(saved | {"param_groups": records})
     overwrite(params | buffers, {**run.params, **run.buffers})
     if scaler is not None and run.scaler is not None:
         scaler.load_state_dict(scaler_to_torch(run.scaler))
 
 
-def _inspect(
-    module: Any, optimizer: Any, scaler: Any
-) -> tuple[Rule, tuple[Tensors, Tensors], list[TorchGroup]]:
+def _rule(module: Any, optimizer: Any, scaler: Any) -> Rule:
+    """The optimizer's namesake, once all three are known to be of PyTorch's own classes."""
     import torch
 
     if not isinstance(module, torch.nn.Module):
@@ -169,22 +210,47 @@ def _inspect(
             f"optimizer must be one of torch.optim's {', '.join(RULES)}, "
             f"got a {kind.__module__}.{kind.__name__}{hint}"
         )
-    params, buffers = module_tensors(module)
-    return RULES[kind.__name__], (params, buffers), _groups(optimizer, params)
+    return RULES[kind.__name__]
 
 
-def _groups(optimizer: torch.optim.Optimizer, params: Tensors) -> list[TorchGroup]:
-    """The optimizer's groups, less their frozen parameters, which no step changes."""
+def _refuse_hooks(optimizer: torch.optim.Optimizer, params: Tensors) -> None:
+    """Refuses Python code that PyTorch runs around a step, and JAX would not."""
+    from torch.optim import optimizer as registry
+
+    step = vars(optimizer).get("step")  # A scheduler puts a wrapper of its own here.
+    hooks = {
+        "a step hook": optimizer._optimizer_step_pre_hooks | optimizer._optimizer_step_post_hooks,
+        "a global step hook": (
+            registry._global_optimizer_pre_hooks | registry._global_optimizer_post_hooks
+        ),
+        "a hook in place of its step method": (
+            step is not None and getattr(step, "__wrapped__", None) is not type(optimizer).step
+        ),
+    } | {
+        f"a post-accumulate hook on {name!r}": tensor._post_accumulate_grad_hooks
+        for name, tensor in params.items()
+    }
+    if found := [kind for kind, present in hooks.items() if present]:
+        raise ValueError(
+            f"the optimizer has {found[0]}, which cannot move; remove it, and do its work in your "
+            "JAX step"
+        )
+
+
+def _groups(
+    optimizer: torch.optim.Optimizer, params: Tensors, unused: Tensors | None = None
+) -> list[TorchGroup]:
+    """The optimizer's groups, less their frozen and unused parameters, which no step changes."""
     if not params:
         raise ValueError("the module has no parameter that requires a gradient")
     waiting = {id(tensor): name for name, tensor in params.items()}
-    groups = []
+    idle, groups = set(map(id, (unused or {}).values())), []
     for index, record in enumerate(optimizer.state_dict()["param_groups"]):
         links = []
         for number, x in zip(
             record["params"], optimizer.param_groups[index]["params"], strict=True
         ):
-            if not x.requires_grad:
+            if not x.requires_grad or id(x) in idle:
                 continue
             if (name := waiting.pop(id(x), None)) is None:
                 raise ValueError(

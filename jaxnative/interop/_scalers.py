@@ -14,9 +14,14 @@ _SETTINGS = ("growth_factor", "backoff_factor", "growth_interval")
 
 @entry_point
 def scaler_from_torch(state_dict: Mapping[str, Any]) -> GradScaler:
-    """The scaler that ``state_dict`` describes. A disabled one has an empty ``state_dict``.
+    """The scaler that ``state_dict`` describes.
 
-    A scale that has fallen below the default ``min_scale``, or to 0, is raised to it.
+    Args:
+        state_dict: What ``torch.amp.GradScaler.state_dict()`` gave. A disabled scaler's is empty.
+
+    Returns:
+        A scaler with the same options and progress. A scale that has fallen below the default
+        ``min_scale``, or to 0, is raised to it.
 
     >>> import torch
     >>> interop.scaler_from_torch(torch.amp.GradScaler("cpu", 1024.0).state_dict()).get_scale()
@@ -38,7 +43,13 @@ def scaler_from_torch(state_dict: Mapping[str, Any]) -> GradScaler:
 
 
 def scaler_to_torch(scaler: GradScaler) -> dict[str, Any]:
-    """A ``state_dict`` for ``torch.amp.GradScaler.load_state_dict``, without ``min_scale``.
+    """A ``state_dict`` for ``torch.amp.GradScaler.load_state_dict``.
+
+    Args:
+        scaler: A scaler outside any transform.
+
+    Returns:
+        Its scale, progress and options, but for ``min_scale``. Empty if it is disabled.
 
     >>> interop.scaler_to_torch(optim.GradScaler())["scale"]
     65536.0

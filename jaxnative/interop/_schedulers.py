@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import jax.numpy as jnp
-
 from jaxnative.interop._records import Record, Rule
-from jaxnative.interop._schedules import is_rate_of
+from jaxnative.interop._schedules import is_rate_of, scheduled_rate, start_of_added
 from jaxnative.interop._tables import advance, rehearsal, tabulate
 from jaxnative.interop._translation import epoch_of, first_part, translate
-from jaxnative.optim._scheduler import LRScheduler
-from jaxnative.optim.lr_scheduler._options import whole
+from jaxnative.optim._checks import whole
+from jaxnative.optim._scheduler import LAST_EPOCH, LRScheduler
+from jaxnative.optim.lr_scheduler._base import Curve
 
-_USUALLY_PER_STEP = ("CyclicLR", "LambdaLR", "OneCycleLR")
+_MOST_TABULATED = 2**22
+"""Stepping PyTorch's scheduler so often takes about a minute."""
 
 
 def check_scheduler(scheduler: Any, optimizer: Any, *, has_plateau: bool) -> None:
@@ -46,12 +46,12 @@ def position(scheduler: Any, every: int | None, count: int | None) -> tuple[int,
             f"the optimizer has made {updates} steps, but the scheduler {epoch}; pass every=, the "
             "steps in an epoch, or 1 if the scheduler only began later"
         )
-    name = type(scheduler).__name__
-    if every is None and not updates and name not in _USUALLY_PER_STEP:
-        warnings.warn(
-            f"run_from_torch: nothing shows how often this {name} advances, so it will at every "
-            "step; pass every=, the steps in an epoch, or 1",
-            stacklevel=4,
+    # A few steps may have been skipped. If half were, the scheduler may be the faster of the two.
+    if every is None and 2 * updates <= epoch:
+        raise ValueError(
+            f"the optimizer has counted {updates} steps and the scheduler {epoch}, which does not "
+            f"show how often this {type(scheduler).__name__} advances; pass every=1 if it does at "
+            "each step, or else the steps in an epoch"
         )
     period = whole(1)("every", 1 if every is None else every)
     first, last = epoch * period, (epoch + 1) * period - 1
@@ -70,45 +70,66 @@ def read_scheduler(
 ) -> tuple[LRScheduler, list[float]]:
     """Its counterpart, and the rate that each group starts from. It may step ``scheduler``."""
     groups, epoch = scheduler.optimizer.param_groups, epoch_of(scheduler)
-    for index, (group, rate) in enumerate(zip(groups, scheduler.get_last_lr(), strict=True)):
-        if not is_rate_of(group, float(rate), 1e-5):
+    # A group that was just added has no last rate.
+    for index, (group, rate) in enumerate(zip(groups, scheduler.get_last_lr(), strict=False)):
+        if not is_rate_of(group, float(rate)):
             raise ValueError(
                 f"in group {index}, lr is {group['lr']:.4g}, but the scheduler last gave "
                 f"{rate:.4g}; load the state of both after making both, and join several "
                 "schedulers in a ChainedScheduler"
             )
-    last = None if steps is None else whole(epoch * every)("steps", steps) // every
+    last = None if steps is None else whole(epoch * every, LAST_EPOCH)("steps", steps) // every
     ours = translate(scheduler, every)
-    if ours is not None:
-        rates = [float(rate) for rate in first_part(scheduler).base_lrs]
-        if _agrees(ours, rates, epoch * every, groups):
-            return ours, rates
+    if ours is not None and (rates := _starts(ours, scheduler, epoch * every)):
+        return ours, rates
     if last is None:
         reason = "has no formula here" if ours is None else "has left its formula's course"
         raise ValueError(
             f"this {type(scheduler).__name__} {reason}, and must be tabulated; pass steps=, the "
             "number of steps that the run has in all"
         )
+    if last - epoch > _MOST_TABULATED:
+        raise ValueError(
+            f"steps is {steps}, which leaves {last - epoch} epochs to tabulate, and the limit is "
+            f"{_MOST_TABULATED}; for a longer run give optimizer_from_torch a scheduler"
+        )
     rates = [float(group.get("initial_lr", group["lr"])) for group in groups]
     return tabulate(rule, scheduler, epoch, last, every), rates
 
 
-def _agrees(ours: LRScheduler, rates: list[float], count: int, groups: Sequence[Record]) -> bool:
-    for index, (lr, group) in enumerate(zip(rates, groups, strict=True)):
-        base = {"lr": lr, "momentum": 0.0}
-        rate = ours.options_at(jnp.int32(count), base, index, len(groups))["lr"]
-        if not is_rate_of(group, float(rate), 1e-4):
-            return False
-    return True
+def _starts(ours: Curve, scheduler: Any, count: int) -> list[float] | None:
+    """The rates from which ``ours`` comes to the groups' present ones, or None if it does not."""
+    groups = scheduler.optimizer.param_groups
+    rates = [float(rate) for rate in first_part(scheduler).base_lrs]
+    if len(rates) < len(groups) and ours._overwrites:
+        raise ValueError(
+            f"group {len(rates)} was added after this {type(scheduler).__name__} was made, which "
+            "cannot step it in PyTorch either; make the scheduler anew"
+        )
+    for index, group in enumerate(groups):
+        rate_from = functools.partial(
+            scheduled_rate, ours, count=count, index=index, groups=len(groups)
+        )
+        if index == len(rates):
+            rates.append(start_of_added(group, rate_from))
+        if not is_rate_of(group, rate_from(rates[index])):
+            return None
+    return rates
 
 
 def catch_up(
-    scheduler: Any, optimizer: Any, module: Any, epoch: int, records: Sequence[Record]
+    scheduler: Any,
+    optimizer: Any,
+    module: Any,
+    epoch: int,
+    records: Sequence[Record],
+    trained: Collection[int],
 ) -> list[Record]:
     """Steps ``scheduler`` to ``epoch``, if it then gives the rates in ``records``.
 
     Setting ``last_epoch`` would not do, since most schedulers work from the rate before. Returns
-    the records with the scheduler's rates, which are in double precision.
+    the records with the scheduler's rates, which are in double precision. ``trained`` lists the
+    groups that the run has stepped.
     """
     if (behind := epoch - epoch_of(scheduler)) < 0:
         raise ValueError(
@@ -117,11 +138,11 @@ def catch_up(
         )
     advance(trial := rehearsal(scheduler, optimizer, module), behind)
     for index, (group, own) in enumerate(zip(trial.optimizer.param_groups, records, strict=True)):
-        is_trained = any(tensor.requires_grad for tensor in group["params"])
-        if is_trained and not is_rate_of(group, own["lr"]):
+        if index in trained and not is_rate_of(group, own["lr"]):
             raise ValueError(
                 f"in group {index}, the run's lr is {own['lr']:.4g}, but at epoch {epoch} the "
-                f"scheduler's is {group['lr']:.4g}; leave it out, or make it as the run's was made"
+                f"scheduler's is {group['lr']:.4g}; make it as the run's was made, or leave it out "
+                "and pass keep_lr=True"
             )
     advance(scheduler, behind)
     groups = optimizer.param_groups

@@ -1,83 +1,102 @@
 """Continues the learning rate of one of PyTorch's groups."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from jax import Array
+import jax.numpy as jnp
 
 from jaxnative._core.types import Scalar
-from jaxnative.optim._base import Optimizer
 from jaxnative.optim._groups import LearningRate
+from jaxnative.optim._schedule_functions import ScaledSchedule, Schedule
 from jaxnative.optim._scheduler import LRScheduler
+from jaxnative.optim._slots import Options
 
-Schedule: TypeAlias = Callable[[Array], Scalar]
-"""From the count of earlier steps to the factor on a group's initial rate."""
+Group: TypeAlias = Mapping[str, Any]
+"""One of an optimizer's ``param_groups``."""
 
-
-@dataclasses.dataclass(frozen=True)
-class ScaledSchedule:
-    initial_lr: float
-    factor: Schedule
-
-    def __call__(self, count: Array) -> Scalar:
-        return self.initial_lr * self.factor(count)
+_RELATIVE_ERROR = 1e-4
 
 
-def _rates(record: Mapping[str, Any]) -> tuple[float, float]:
+def _rates(group: Group) -> tuple[float, float]:
     """The present and the initial rate. A scheduler records the latter."""
-    return float(record["lr"]), float(record.get("initial_lr", record["lr"]))
+    return float(group["lr"]), float(group.get("initial_lr", group["lr"]))
 
 
-def read_rate(
-    record: Mapping[str, Any], schedule: Schedule | None, scheduler: LRScheduler | None
-) -> LearningRate:
-    present, initial = _rates(record)
-    if schedule is not None:
-        return ScaledSchedule(initial, schedule)
-    return present if scheduler is None else initial
+def has_scheduler(groups: Sequence[Group]) -> bool:
+    """Whether a scheduler was ever made for the optimizer, other than a ``ReduceLROnPlateau``."""
+    return any("initial_lr" in group for group in groups)
 
 
-def is_rate_of(record: Mapping[str, Any], rate: Scalar, within: float = 1e-3) -> bool:
+def read_rates(
+    groups: Sequence[Group], schedule: Schedule | None, scheduler: LRScheduler | None, count: int
+) -> list[LearningRate]:
+    """Each group's ``lr`` here: the rate that its schedule starts from, or else its present one."""
+    if schedule is None and scheduler is None:
+        return [_rates(group)[0] for group in groups]
+    rates: list[LearningRate] = []
+    for index, group in enumerate(groups):
+
+        def rate_from(lr: float, index: int = index) -> float:
+            if schedule is not None:
+                return float(ScaledSchedule(lr, schedule)(jnp.int32(count)))
+            assert scheduler is not None
+            return scheduled_rate(scheduler, lr, count, index, len(groups))
+
+        was_added = "initial_lr" not in group and has_scheduler(groups)
+        lr = start_of_added(group, rate_from) if was_added else _rates(group)[1]
+        rates.append(lr if schedule is None else ScaledSchedule(lr, schedule))
+    return rates
+
+
+def scheduled_rate(scheduler: LRScheduler, lr: float, count: int, index: int, groups: int) -> float:
+    base = {"lr": lr, "momentum": 0.0}
+    return float(scheduler.options_at(jnp.int32(count), base, index, groups)["lr"])
+
+
+def start_of_added(group: Group, rate_from: Callable[[float], float]) -> float:
+    """For a group that joined in mid run, the initial rate that would have led to its present one.
+
+    ``rate_from`` gives the present rate for an initial one, of which it is an affine function.
+    """
+    present, floor = float(group["lr"]), rate_from(0.0)
+    slope = rate_from(1.0) - floor
+    start = (present - floor) / slope if slope else present
+    return start if 0 <= start < 1e30 else present
+
+
+def is_rate_of(group: Group, rate: Scalar) -> bool:
     """Whether ``rate`` is the group's present one."""
-    present, initial = _rates(record)
+    present, initial = _rates(group)
     # A schedule works in float32, whose error near a factor of 0 is an absolute one.
-    return math.isclose(rate, present, rel_tol=within, abs_tol=1e-6 * initial)
+    return math.isclose(rate, present, rel_tol=_RELATIVE_ERROR, abs_tol=1e-7 * initial)
 
 
-def is_initial(record: Mapping[str, Any]) -> bool:
-    """Whether no scheduler has moved the group's rate."""
-    return is_rate_of(record, _rates(record)[1])
+def check_course(groups: Sequence[Group], options: Sequence[Options], count: int) -> None:
+    """Refuses a schedule whose ``options`` at ``count`` are not those that the checkpoint has."""
+    for index, (group, own) in enumerate(zip(groups, options, strict=True)):
+        if group["params"] and (message := _departure(group, own)):
+            raise ValueError(
+                f"in group {index}, at a count of {count}, {message}. To change course on purpose, "
+                "pass keep_lr=True, and then use dataclasses.replace(opt, scheduler=...)"
+            )
 
 
-def discrepancy(
-    records: Sequence[Mapping[str, Any]], optimizer: Optimizer[Any], state: Any
-) -> str | None:
-    """How a rate would depart from the course that the checkpoint was on, if one would."""
-    for index, (record, rate) in enumerate(zip(records, optimizer.get_last_lr(state), strict=True)):
-        if record["params"] and (message := _departure(record, rate, optimizer, int(state.count))):
-            return f"in group {index}, {message}"
-    return None
-
-
-def _departure(
-    record: Mapping[str, Any], rate: Scalar, optimizer: Optimizer[Any], count: int
-) -> str | None:
-    present, initial = _rates(record)
-    if optimizer.scheduler is None and not callable(vars(optimizer)["lr"]):
-        if is_initial(record):
-            return None
+def _departure(group: Group, own: Options) -> str | None:
+    (present, initial), rate = _rates(group), float(own["lr"])
+    if not is_rate_of(group, rate):
+        cause = "check count, and the schedule or the scheduler"
+        if initial and is_rate_of(group, rate / initial):
+            cause = "a schedule must return a factor on the initial rate, and not the rate"
+        return f"lr is {present:.5g} in the checkpoint, but will be {rate:.5g}; {cause}"
+    saved, momentum = (
+        x["betas"][0] if "betas" in x else x.get("momentum", 0) for x in (group, own)
+    )
+    if "max_momentum" in group and "momentum" not in own["varying"]:
+        return "the checkpoint's scheduler cycles the momentum, but the one given does not"
+    if not math.isclose(saved, momentum, rel_tol=_RELATIVE_ERROR):
         return (
-            f"a scheduler has moved lr from {initial:.4g} to {present:.4g}, where it will now "
-            "stay; pass schedule= or scheduler=, and count=, to continue it"
+            f"the momentum is {float(saved):.5g} in the checkpoint, but will be {momentum:.5g}; "
+            "check the scheduler"
         )
-    if is_rate_of(record, rate):
-        return None
-    change = f"lr is {present:.4g} in the checkpoint, but will be {rate:.4g}"
-    if optimizer.scheduler is not None:
-        return f"{change} at a count of {count}; check scheduler and count"
-    cause = "check schedule and count"
-    if initial and is_rate_of(record, rate / initial):
-        cause = "schedule must return a factor on the initial rate, and not the rate"
-    return f"{change}, which is the initial {initial:.4g} times schedule({count}); {cause}"
+    return None

@@ -44,6 +44,10 @@ class TabulatedLR(LRScheduler):
             raise ValueError(f"the table is for {len(_unpacked(self))} groups, got {groups}")
         return dict(zip(self.options, _look_up(count, self, group), strict=True))
 
+    @property
+    def _cycles_momentum(self) -> bool:
+        return "momentum" in self.options
+
 
 def _unpacked(scheduler: TabulatedLR) -> Any:
     return np.frombuffer(scheduler.table).reshape(-1, len(scheduler.options), scheduler.epochs)

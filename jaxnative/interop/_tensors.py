@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,9 @@ from jaxnative._core.value_checks import is_traced
 from jaxnative._xla.host import to_host
 from jaxnative.interop._nested import nested_from_torch, nested_to_torch
 from jaxnative.interop._sparse import sparse_from_torch, sparse_to_torch
-from jaxnative.interop._trees import map_named
+from jaxnative.interop._ties import is_same_weight, named_weights, shared_pairs
+from jaxnative.interop._trees import LEFT_OUT, map_named
+from jaxnative.optim._checks import one_of
 from jaxnative.tensors import NestedTensor
 from jaxnative.tensors._sparse import SparseTensor
 
@@ -27,12 +29,20 @@ if TYPE_CHECKING:
 
 
 @entry_point
-def from_torch(tensors: Tree) -> Tree:
+def from_torch(tensors: Tree, *, tied: Literal["keep_first", "copy"] | None = None) -> Tree:
     """Copies each tensor in a pytree to a JAX array or container. Other leaves pass through.
 
-    Dicts keep their order, and any other mapping, such as a tokenizer's output, becomes a dict. A
-    module or a generator is refused. Tied weights become separate arrays, with a warning.
     With x64 off, 64-bit tensors become 32-bit, and one whose values do not fit is refused.
+
+    Args:
+        tensors: A tensor, or a pytree or mapping of them. A module or a generator is refused.
+        tied: What to do with weights that share memory, as in GPT-2's ``state_dict()``, which are
+            otherwise refused. ``"keep_first"`` keeps each under its first name alone, so that it
+            trains as one; load it back with ``strict=False``. ``"copy"`` makes separate arrays.
+
+    Returns:
+        The same tree, with arrays. Dicts keep their order, and any other mapping, such as a
+        tokenizer's output, becomes a dict.
 
     >>> import torch
     >>> interop.from_torch({"w": torch.ones(2, dtype=torch.bfloat16)})
@@ -40,20 +50,34 @@ def from_torch(tensors: Tree) -> Tree:
     """
     import torch
 
-    keyed: list[tuple[str, torch.Tensor]] = []
+    one_of(None, "keep_first", "copy")("tied", tied)
+    repeats = set() if tied == "copy" else _second_names(tensors, may_drop=tied is not None)
 
     def convert(name: str, leaf: torch.Tensor) -> Any:
+        if name in repeats:
+            return LEFT_OUT
         if leaf.is_nested:
             return nested_from_torch(name, leaf, array_from_tensor)
         if leaf.layout != torch.strided:
             return sparse_from_torch(name, leaf, array_from_tensor)
-        if "'" in name:  # Only what a string names may be loaded back by that name.
-            keyed.append((name, leaf))
         return array_from_tensor(name, leaf)
 
-    arrays = map_named(convert, torch.is_tensor, "tensors", tensors)
-    warn_of_ties(keyed)
-    return arrays
+    return map_named(convert, torch.is_tensor, "tensors", tensors)
+
+
+def _second_names(tree: Tree, *, may_drop: bool) -> set[str]:
+    """The weights that repeat an earlier one. Refuses them, unless they may be dropped."""
+    weights, repeats = dict(named_weights("tensors", tree)), set()
+    for first, second in shared_pairs(weights):
+        is_same = is_same_weight(weights[first], weights[second])
+        if not (may_drop and is_same):
+            ways = "tied='keep_first' to keep one name for the weight, or " * is_same
+            raise ValueError(
+                f"{first} and {second} are tied. Copies would train apart, and loaded back one "
+                f"would overwrite the other; pass {ways}tied='copy' for separate arrays"
+            )
+        repeats.add(second)
+    return repeats
 
 
 def warn_of_ties(tensors: list[tuple[str, torch.Tensor]]) -> None:
@@ -78,7 +102,12 @@ def warn_of_ties(tensors: list[tuple[str, torch.Tensor]]) -> None:
 def to_torch(arrays: Tree) -> Tree:
     """Copies each array or container in a pytree to a CPU tensor. Other leaves pass through.
 
-    Dicts keep their order, and any other mapping becomes a dict.
+    Args:
+        arrays: A JAX or NumPy array, a sparse or nested tensor, or a pytree or mapping of them.
+
+    Returns:
+        The same tree, with tensors of the arrays' own dtypes. Dicts keep their order, and any
+        other mapping becomes a dict.
 
     >>> interop.to_torch([jnp.arange(3.0)])
     [tensor([0., 1., 2.])]

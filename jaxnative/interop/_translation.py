@@ -91,6 +91,11 @@ def _one_cycle_options(scheduler: Any) -> dict[str, Any] | None:
     def column(key: str) -> list[float]:
         return _floats(group[key] for group in groups)
 
+    if any("max_lr" not in group for group in groups):
+        raise ValueError(
+            "a group was added after this OneCycleLR was made, which cannot step it in PyTorch "
+            "either; make the scheduler anew"
+        )
     rates = list(zip(column("max_lr"), column("initial_lr"), column("min_lr"), strict=True))
     peak, first, last = max(rates)
     if not last or not np.allclose(rates, np.outer(column("max_lr"), max(rates)) / peak, 1e-6, 0):

@@ -15,6 +15,9 @@ from jaxnative._core.types import Tree
 
 _PLAIN_LEAVES = frozenset({bool, int, float, complex, str, type(None)})
 
+LEFT_OUT = object()
+"""What ``convert`` returns for an item that its mapping is to lose."""
+
 
 def map_named(
     convert: Callable[[str, Any], Any], is_wanted: Callable[[Any], bool], name: str, node: Tree
@@ -34,7 +37,8 @@ def map_named(
         return map_named(convert, is_wanted, name + key, child)
 
     def items() -> dict[Any, Tree]:
-        return {key: visit(f"[{key!r}]", child) for key, child in node.items()}
+        visited = {key: visit(f"[{key!r}]", child) for key, child in node.items()}
+        return {key: child for key, child in visited.items() if child is not LEFT_OUT}
 
     def elements() -> list[Tree]:
         return [visit(f"[{index}]", child) for index, child in enumerate(node)]
@@ -47,7 +51,8 @@ def map_named(
         return kind(node.default_factory, items())
     if not jax.tree_util.all_leaves([node]):
         children, treedef = jax.tree.flatten_with_path(node, lambda child: child is not node)
-        return jax.tree.unflatten(treedef, [visit(keystr(path), x) for path, x in children])
+        visited = [visit(keystr(path), child) for path, child in children]
+        return jax.tree.unflatten(treedef, [None if x is LEFT_OUT else x for x in visited])
     if isinstance(node, Mapping):
         return items()
     if isinstance(node, Iterator) or any(map(is_wanted, jax.tree.leaves(_contents(node)))):

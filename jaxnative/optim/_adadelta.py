@@ -45,7 +45,17 @@ def _update(x: Leaf, c: Coefficients) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Adadelta(Optimizer[AdadeltaState]):
-    """``torch.optim.Adadelta``, with all that ``Optimizer`` has.
+    """``torch.optim.Adadelta``: scales the gradient by the size of recent updates over its own.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: A factor on each update, or a function of the number of earlier steps.
+        rho: The old value's share in the running averages of squared gradients and updates.
+        eps: Added to both averages. It sets the size of the first updates.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.Adadelta(rho=0.75), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))

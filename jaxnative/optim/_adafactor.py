@@ -14,8 +14,9 @@ from jaxnative._kernels.math.elementary import safe_sqrt
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
 from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._checks import Check
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._options import ADAFACTOR_EPS, Reader
+from jaxnative.optim._options import ADAFACTOR_EPS
 from jaxnative.optim._slots import Options, Shape, Slots, refuse_complex, refuse_shard
 
 
@@ -64,7 +65,22 @@ def _per_parameter(c: Coefficients, step: Array) -> Arrays:
 
 @dataclasses.dataclass(frozen=True)
 class Adafactor(Optimizer[AdafactorState]):
-    """``torch.optim.Adafactor``, with all that ``Optimizer`` has.
+    """``torch.optim.Adafactor``: keeps a matrix's second moment as one row and one column.
+
+    Every parameter must be real.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The largest step, as a share of the parameter's root mean square, or a function of the
+            number of earlier steps. At step ``t`` it is at most ``1 / sqrt(t)``.
+        beta2_decay: At step ``t``, the new squared gradient has the share ``t ** beta2_decay``.
+        eps: The least root of a second moment (with None, the dtype's epsilon), and the least root
+            mean square that a parameter counts as having.
+        d: The root mean square to which an update is clipped, before it is scaled.
+        weight_decay: Each step first multiplies the parameters by ``1 - lr * weight_decay``.
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.Adafactor(lr=0.25), jnp.ones((4, 3))
     >>> params, state = opt.step(params, params, opt.init(params))
@@ -83,7 +99,7 @@ class Adafactor(Optimizer[AdafactorState]):
 
     _slots = Slots(AdafactorState, shape_of=_shape_of)
     _formula = Formula(_update, _per_parameter, elementwise=False)
-    _readers: ClassVar[Mapping[str, Reader]] = {"eps": ADAFACTOR_EPS}
+    _checks: ClassVar[Mapping[str, Check]] = {"eps": ADAFACTOR_EPS}
     _decouples_decay = True
 
     @staticmethod

@@ -35,7 +35,18 @@ def _per_parameter(c: Coefficients, step: Array) -> Arrays:
 
 @dataclasses.dataclass(frozen=True)
 class Adagrad(Optimizer[AdagradState]):
-    """``torch.optim.Adagrad``, with all that ``Optimizer`` has.
+    """``torch.optim.Adagrad``: divides the gradient by the root of the sum of all its squares.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        lr_decay: After ``t`` steps, the rate is divided by ``1 + t * lr_decay``.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        initial_accumulator_value: Where the sum starts, in every group.
+        eps: Added to the divisor, so that it is never 0.
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.Adagrad(lr=0.25), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))

@@ -16,7 +16,20 @@ from jaxnative.optim._state import AdamState, KahanAdamState
 
 @dataclasses.dataclass(frozen=True)
 class Adam(Optimizer[AdamState]):
-    """``torch.optim.Adam``, with all that ``Optimizer`` has.
+    """``torch.optim.Adam``: steps by the mean gradient over the root of the mean square.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        betas: The old value's share in the running averages of the gradient and of its square.
+        eps: Added to the divisor, so that it is never 0.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        amsgrad: Divide by the largest second moment so far, and not by the present one.
+        maximize: Ascend the gradient instead.
+        decoupled_weight_decay: Shrink the parameters by ``lr * weight_decay`` instead, as AdamW
+            does.
 
     >>> opt, params = optim.Adam(lr=0.1), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))
@@ -49,6 +62,17 @@ class Adam(Optimizer[AdamState]):
 @dataclasses.dataclass(frozen=True)
 class AdamW(Adam):
     """``torch.optim.AdamW``: Adam whose weight decay shrinks the parameters directly.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        betas: The old value's share in the running averages of the gradient and of its square.
+        eps: Added to the divisor, so that it is never 0.
+        weight_decay: Each step first multiplies the parameters by ``1 - lr * weight_decay``.
+        amsgrad: Divide by the largest second moment so far, and not by the present one.
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.AdamW(lr=0.25, weight_decay=1.0), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.zeros(2), opt.init(params))

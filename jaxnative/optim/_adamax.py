@@ -38,7 +38,17 @@ def _per_parameter(c: Coefficients, step: Array) -> Arrays:
 
 @dataclasses.dataclass(frozen=True)
 class Adamax(Optimizer[AdamaxState]):
-    """``torch.optim.Adamax``, with all that ``Optimizer`` has.
+    """``torch.optim.Adamax``: steps by the mean gradient over its decaying maximum.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        betas: The old value's share in the mean gradient, and the maximum's decay in a step.
+        eps: Added to each gradient's magnitude, so that the maximum is never 0.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.Adamax(lr=0.25), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))

@@ -45,7 +45,18 @@ def _per_parameter(c: Coefficients, step: Array, eta: Array, mu: Array) -> Array
 
 @dataclasses.dataclass(frozen=True)
 class ASGD(Optimizer[ASGDState]):
-    """``torch.optim.ASGD``, with all that ``Optimizer`` has. ``state.ax`` holds the average.
+    """``torch.optim.ASGD``: gradient descent that averages the parameters, in ``state.ax``.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        lambd: How fast the rate falls. Each step also shrinks the parameters by it times the rate.
+        alpha: After ``t`` steps, the rate is ``lr / (1 + lambd * lr * t) ** alpha``.
+        t0: The step at which averaging starts.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.ASGD(lr=0.25, lambd=0.0), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))

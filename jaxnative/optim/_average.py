@@ -15,8 +15,11 @@ from jaxnative._core.step_checks import check_leaf
 from jaxnative._core.types import Scalar, Tensor, Tree
 from jaxnative._kernels.optim.moments import interpolate
 from jaxnative.optim._base import increment
-from jaxnative.optim._options import UNIT, optional
+from jaxnative.optim._checks import optional
+from jaxnative.optim._options import hyperparameter
 from jaxnative.optim._state import Parameters
+
+_DECAY = optional(hyperparameter(0, 1))
 
 
 class WeightAverageState(NamedTuple):
@@ -51,7 +54,7 @@ class WeightAverage:
 
     def __post_init__(self) -> None:
         with named_errors("WeightAverage"):
-            optional(UNIT)("decay", self.decay)
+            _DECAY("decay", self.decay)
 
     @entry_point
     def init(self, params: Tree) -> WeightAverageState:
@@ -63,7 +66,7 @@ class WeightAverage:
     @entry_point
     def update(self, params: Tree, state: WeightAverageState) -> WeightAverageState:
         """Takes ``params`` into the average. Donate ``state`` to update it in place."""
-        model, decay = Parameters(params), optional(UNIT)("decay", self.decay)
+        model, decay = Parameters(params), _DECAY("decay", self.decay)
         share = None if decay is None else 1 - decay
         count, averages = _update(_averages(model, state), model.leaves, state.n_averaged, share)
         return WeightAverageState(count, model.build(averages))

@@ -24,15 +24,17 @@ from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, gradient_terms
 from jaxnative._kernels.optim.scaling import Factors, reciprocal
 from jaxnative._kernels.optim.stepping import update_leaves
-from jaxnative.optim._groups import LearningRate, ParamGroup, overrides, warn_of_idle_groups
+from jaxnative.optim._checks import Check, optional, switch
+from jaxnative.optim._groups import LearningRate, ParamGroup, overrides, refuse_idle_groups
 from jaxnative.optim._optax import Transformation, as_transformation
-from jaxnative.optim._options import READERS, Reader, freeze_lists, read_options
+from jaxnative.optim._options import CHECKS, freeze_lists, read_options
+from jaxnative.optim._schedule_functions import rate_at
 from jaxnative.optim._scheduler import LRScheduler
 from jaxnative.optim._slots import Contents, Grouping, Options, S, Slots
 from jaxnative.optim._state import Parameters
 
 Rates: TypeAlias = LearningRate | Sequence[Scalar]
-"""The optimizer's own rate, or a list with every group's."""
+"""The optimizer's own rate, or a list with the rate that each group steps at."""
 
 
 class GradFactors(NamedTuple):
@@ -60,6 +62,9 @@ class Optimizer(abc.ABC, Generic[S]):
         kahan_sum: Keep what rounding drops from each half-precision parameter, and add it back.
         moment_dtype: The dtype of a real parameter's slots. By default it is the parameter's, or
             with ``kahan_sum`` at least float32.
+        conjugate_grads: Needed for complex parameters, since JAX's gradient is the conjugate of
+            PyTorch's. True if the gradients come from ``jax.grad``, and False if they are in
+            PyTorch's convention.
 
     >>> opt: optim.Optimizer = optim.SGD(lr=0.25, kahan_sum=True)
     >>> params = jnp.ones(1, jnp.bfloat16)
@@ -71,10 +76,11 @@ class Optimizer(abc.ABC, Generic[S]):
     scheduler: LRScheduler | None = None
     kahan_sum: bool = False
     moment_dtype: DTypeLike | None = None
+    conjugate_grads: bool | None = None
 
     _slots: ClassVar[Slots]
     _formula: ClassVar[Formula]
-    _readers: ClassVar[Mapping[str, Reader]] = {}
+    _checks: ClassVar[Mapping[str, Check]] = {}
     _decouples_decay: ClassVar[bool] = False
 
     @staticmethod
@@ -91,6 +97,7 @@ class Optimizer(abc.ABC, Generic[S]):
             freeze_lists(self)
             object.__setattr__(self, "groups", tuple(self.groups))
             _group_options(self)
+            optional(switch)("conjugate_grads", self.conjugate_grads)
             if not isinstance(self.scheduler, LRScheduler | None):
                 kind = type(self.scheduler)
                 raise TypeError(
@@ -101,14 +108,18 @@ class Optimizer(abc.ABC, Generic[S]):
     def init(self, params: Tree) -> S:
         """The first state for the float and complex arrays in ``params``, sharded as they are.
 
-        Warns of a group that selects none of them.
+        Args:
+            params: Any pytree. Its other leaves are not trained, and have None in the state.
+
+        Returns:
+            A named tuple of arrays, which any checkpointer can store.
         """
         with named_errors(f"{type(self).__name__}.init"):
             model = Parameters(params)
             if not model.leaves:
                 raise ValueError(f"params must hold a float or complex array, got {params!r}")
             grouping = resolve_groups(self, model)
-            warn_of_idle_groups(len(self.groups), grouping.membership, model.names())
+            refuse_idle_groups(self.groups, grouping.membership, model.names())
             return zero_state(self, model, grouping)
 
     def step(
@@ -121,15 +132,21 @@ class Optimizer(abc.ABC, Generic[S]):
         grad_scale: Tensor | None = None,
         lr: Rates | None = None,
     ) -> tuple[Tree, S]:
-        """Returns the new parameters and state. Donate the old ones to update them in place.
+        """Makes one step. Donate ``params`` and ``state`` to update them in place.
+
+        Past the end of a schedule an eager call raises, and a traced one changes no parameter.
 
         Args:
+            params: The tree that ``init`` was given, as it is now.
             grads: A tree like ``params``. A parameter whose gradient is None is left alone.
-                For a complex parameter, pass the conjugate of what ``jax.grad`` gives.
+            state: What ``init`` or the last ``step`` returned.
             found_inf: If not 0, nothing changes but the state's call count.
             grad_scale: Divides the gradients.
-            lr: Replaces the optimizer's ``lr`` in this step, and a group's own ``lr`` stands; or
-                as a list, replaces each group's. A scheduler starts from the new rates.
+            lr: A list with the rate at which each group makes this step, whatever the schedule
+                says. Or, with no scheduler, one rate for the groups that have none of their own.
+
+        Returns:
+            The new parameters and the new state.
         """
         return self._advance(params, grads, state, found_inf, grad_scale, lr, keeps_params=False)
 
@@ -181,8 +198,10 @@ class Optimizer(abc.ABC, Generic[S]):
             gradients = model.match_gradients(grads)
             model.map(self._check_parameter)
             model.map(lambda param, grad: check_leaf(param, grads=grad), gradients)
+            gradients = model.map(self._in_pytorchs_convention, gradients)
             membership, options = resolve_groups(self, model, lr)
-            grouping = Grouping(membership, options_at(self, options, count))
+            current = options_at(self, options, count, keeps_rates=isinstance(lr, Sequence))
+            grouping = Grouping(membership, current)
             slots, steps, scalars = self._slots.take_apart(model, grouping, state)
             factors: Factors = ()
             if isinstance(grad_scale, GradFactors):
@@ -196,12 +215,24 @@ class Optimizer(abc.ABC, Generic[S]):
                 grad_scale,
                 factors,
                 found_inf,
+                [own["lr"] for own in current if is_traced(own["lr"])] * _may_end(self, options),
                 membership,
                 self._formula,
                 may_be_donated=not keeps_params and any(map(is_traced, model.leaves)),
             )
             state = self._slots.assemble(model, grouping, count, contents)
             return model.merge([leaf["param"] for leaf in contents.leaves]), state
+
+    def _in_pytorchs_convention(self, param: Array, grad: Array | None) -> Array | None:
+        if grad is None or not jnp.iscomplexobj(param):
+            return grad
+        if self.conjugate_grads is None:
+            raise ValueError(
+                "the parameter is complex, and jax.grad gives the conjugate of PyTorch's gradient; "
+                "make the optimizer with conjugate_grads=True for gradients from jax.grad, or "
+                "False for PyTorch's"
+            )
+        return jnp.conj(grad) if self.conjugate_grads else grad
 
     def _coefficients(self, options: Options) -> Coefficients:
         shared = gradient_terms(
@@ -216,13 +247,13 @@ class Optimizer(abc.ABC, Generic[S]):
 @functools.cache
 def option_names(kind: type[Optimizer[Any]]) -> tuple[str, ...]:
     """The hyperparameters of a class: PyTorch's, ``kahan_sum`` and ``moment_dtype``."""
-    return tuple(field.name for field in dataclasses.fields(kind) if field.name in READERS)
+    return tuple(field.name for field in dataclasses.fields(kind) if field.name in CHECKS)
 
 
 def _group_options(optimizer: Optimizer[Any], lr: LearningRate | None = None) -> list[Options]:
     """The hyperparameters of each group, and last the optimizer's own."""
     given = {name: getattr(optimizer, name) for name in option_names(type(optimizer))}
-    defaults = read_options(given | ({} if lr is None else {"lr": lr}), optimizer._readers)
+    defaults = read_options(given | ({} if lr is None else {"lr": lr}), optimizer._checks)
     options = []
     for index, group in enumerate(optimizer.groups):
         if not isinstance(group, ParamGroup):
@@ -230,14 +261,37 @@ def _group_options(optimizer: Optimizer[Any], lr: LearningRate | None = None) ->
         own = overrides(group)
         if foreign := own.keys() - defaults.keys():
             raise TypeError(f"groups[{index}] sets {min(foreign)}, which this optimizer lacks")
-        options.append(defaults | read_options(own, optimizer._readers))
-    return [*options, defaults]
+        options.append(defaults | read_options(own, optimizer._checks) | _varying(given | own))
+    return [*options, defaults | _varying(given)]
+
+
+def _varying(given: Options) -> Options:
+    """An array may be 0 in ``init`` and traced in a step, as under ``inject_hyperparams``."""
+    return {"varying": tuple(name for name, value in given.items() if isinstance(value, Array))}
+
+
+def is_scheduled(optimizer: Optimizer[Any]) -> bool:
+    """Whether a rate depends on the count."""
+    return optimizer.scheduler is not None or _may_end(optimizer, [])
+
+
+def _may_end(optimizer: Optimizer[Any], options: Sequence[Options]) -> bool:
+    """Whether a rate comes from a schedule that may have ended."""
+    rates = [own["lr"] for own in (vars(optimizer), *map(vars, optimizer.groups), *options)]
+    scheduler = optimizer.scheduler
+    return any(map(callable, rates)) or (scheduler is not None and scheduler._may_end)
 
 
 def resolve_groups(
     optimizer: Optimizer[Any], model: Parameters, lr: Rates | None = None
 ) -> Grouping:
     """The parameters that no group selects, if there are any, form one more."""
+    if optimizer.scheduler is not None and not isinstance(lr, Sequence | None):
+        raise ValueError(
+            "lr is one rate, which the scheduler may or may not be meant to scale; pass a list "
+            "with the rate that each group is to step at, or give the scheduler another rate to "
+            "start from with dataclasses.replace(opt, lr=...)"
+        )
     groups = optimizer.groups
     membership = tuple(
         next((i for i, group in enumerate(groups) if group.select(name, leaf)), len(groups))
@@ -253,18 +307,24 @@ def resolve_groups(
     return Grouping(membership, options)
 
 
-def options_at(optimizer: Optimizer[Any], options: list[Options], count: Array) -> list[Options]:
-    """The groups' hyperparameters after ``count`` calls, with all schedules applied."""
+def options_at(
+    optimizer: Optimizer[Any], options: list[Options], count: Array, *, keeps_rates: bool = False
+) -> list[Options]:
+    """The groups' hyperparameters after ``count`` calls, with all schedules applied.
+
+    With ``keeps_rates``, a scheduler sets only the momentum.
+    """
     current = []
     for index, own in enumerate(options):
         if callable(own["lr"]):
-            own = own | {"lr": real_number("lr", own["lr"](count))}
+            own = own | {"lr": real_number("lr", rate_at(own["lr"], count))}
         if optimizer.scheduler is not None:
             momentum = own["betas"][0] if "betas" in own else own.get("momentum")
             base = {"lr": own["lr"], "momentum": momentum}
             given = optimizer.scheduler.options_at(count, base, index, len(options))
+            given = given | {"lr": own["lr"]} if keeps_rates else given
             own = own | {name: real_number(name, x) for name, x in given.items()}
-            own["scheduled"] = tuple(given)
+            own["varying"] += tuple(given)
             if "betas" in own and "momentum" in given:
                 own["betas"] = own.pop("momentum"), own["betas"][1]
         current.append(own)
@@ -275,8 +335,11 @@ def zero_state(optimizer: Optimizer[S], model: Parameters, grouping: Grouping | 
     """The state before any step."""
     model.map(optimizer._check_parameter)
     membership, options = grouping or resolve_groups(optimizer, model)
-    if optimizer.scheduler is not None and model.leaves:  # One that cycles momentum needs its slot.
+    # A scheduler that cycles the momentum needs its slot.
+    if optimizer.scheduler is not None and model.leaves:
         options = options_at(optimizer, options, jnp.zeros((), jnp.int32))
+    elif optimizer.scheduler is not None and optimizer.scheduler._cycles_momentum:
+        options = [own | {"varying": ("momentum",)} for own in options]
     state: S = optimizer._slots.zeros(model, Grouping(membership, options))
     return state
 
@@ -296,11 +359,14 @@ def _step(
     grad_scale: Tensor | None,
     factors: Tree,
     found_inf: Tensor | None,
+    rates_that_may_end: Tree,
     membership: tuple[int, ...],
     formula: Static[Formula],
     may_be_donated: bool,
 ) -> tuple[Array, Contents]:
     skip = None if found_inf is None else one_element("found_inf", found_inf) != 0
+    for rate in rates_that_may_end:
+        skip = jnp.isnan(rate) if skip is None else skip | jnp.isnan(rate)
     if grad_scale is not None:
         factors = reciprocal(one_element("grad_scale", grad_scale).astype(canonical(float)))
     present = np.array([grad is not None for grad in grads], bool)

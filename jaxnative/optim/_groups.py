@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -12,9 +11,10 @@ from jax.typing import DTypeLike
 
 from jaxnative._core.errors import named_errors
 from jaxnative._core.types import Scalar
-from jaxnative.optim._options import ADAFACTOR_EPS, freeze_lists, read_options
+from jaxnative.optim._options import ADAFACTOR_EPS, CHECKS, freeze_lists, read_options
+from jaxnative.optim._schedule_functions import Schedule
 
-LearningRate: TypeAlias = Scalar | Callable[[Array], Scalar]
+LearningRate: TypeAlias = Scalar | Schedule
 """A number, or a function from the number of earlier calls to one."""
 
 
@@ -22,8 +22,13 @@ LearningRate: TypeAlias = Scalar | Callable[[Array], Scalar]
 class ParamGroup:
     """Overrides hyperparameters for the parameters that ``select(name, leaf)`` accepts.
 
-    ``name`` is dotted, such as ``blocks.0.weight``. A parameter joins the first group that accepts
-    it. A hyperparameter left as None is the optimizer's, which refuses any that it does not have.
+    A parameter joins the first group that accepts it. A hyperparameter left as None is the
+    optimizer's, which refuses any that it does not have.
+
+    Args:
+        select: A function of a parameter's dotted name, such as ``blocks.0.weight``, and its array.
+        may_be_empty: Whether ``init`` lets the group get no parameter. By default it takes that for
+            a mistake in ``select``, after which the overrides would have no effect.
 
     >>> no_decay = optim.ParamGroup(lambda name, leaf: leaf.ndim < 2, weight_decay=0.0)
     """
@@ -56,6 +61,7 @@ class ParamGroup:
     ns_coefficients: tuple[Scalar, Scalar, Scalar] | None = None
     ns_steps: int | None = None
     adjust_lr_fn: str | None = None
+    may_be_empty: bool = False
 
     def __post_init__(self) -> None:
         with named_errors("ParamGroup"):
@@ -70,7 +76,9 @@ class ParamGroup:
         return f"ParamGroup({self.select!r}{own})"
 
 
-GROUP_OPTIONS = tuple(field.name for field in dataclasses.fields(ParamGroup)[1:])
+GROUP_OPTIONS = tuple(
+    field.name for field in dataclasses.fields(ParamGroup) if field.name in CHECKS
+)
 
 
 def overrides(group: ParamGroup) -> dict[str, Any]:
@@ -79,11 +87,15 @@ def overrides(group: ParamGroup) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def warn_of_idle_groups(count: int, membership: Sequence[int], names: Sequence[str]) -> None:
-    """Warns the caller of ``init`` if any of ``count`` groups has no member."""
-    for index in sorted(set(range(count)) - set(membership)):
-        shown = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
-        rivals = " that an earlier group has not" if index > min(membership) else ""
-        warnings.warn(
-            f"groups[{index}] selects no parameter{rivals}; they are named {shown}", stacklevel=3
-        )
+def refuse_idle_groups(
+    groups: Sequence[ParamGroup], membership: Sequence[int], names: Sequence[str]
+) -> None:
+    """Refuses a group that has no member, unless it may be empty."""
+    for index, group in enumerate(groups):
+        if index not in membership and not group.may_be_empty:
+            shown = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
+            rivals = " that an earlier group has not" if index > min(membership) else ""
+            raise ValueError(
+                f"groups[{index}] selects no parameter{rivals}; they are named {shown}. "
+                "If that is meant, give the group may_be_empty=True"
+            )

@@ -14,8 +14,9 @@ from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.formula import Coefficients, Formula, Leaf
 from jaxnative._kernels.optim.orthogonal import orthogonalize
 from jaxnative.optim._base import Optimizer
+from jaxnative.optim._checks import Check
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._options import ANY, Reader
+from jaxnative.optim._options import hyperparameter
 from jaxnative.optim._slots import Options, Slots, refuse_complex, refuse_shard
 
 
@@ -43,9 +44,25 @@ def _update(x: Leaf, c: Coefficients) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Muon(Optimizer[MuonState]):
-    """``torch.optim.Muon``, with all that ``Optimizer`` has.
+    """``torch.optim.Muon``: steps by the mean gradient, made nearly orthogonal.
 
     Every parameter must be a real matrix. The orthogonalization rounds to bfloat16.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        weight_decay: Each step first multiplies the parameters by ``1 - lr * weight_decay``.
+        momentum: The old value's share in the running average of the gradient.
+        nesterov: Mix the gradient into that average once more, which looks a step ahead.
+        ns_coefficients: Those of the odd quintic that each Newton-Schulz iteration applies to the
+            singular values.
+        eps: The least norm that the matrix is divided by before the iterations.
+        ns_steps: How many iterations there are.
+        adjust_lr_fn: How the rate depends on the shape. With None or ``"original"`` it is
+            multiplied by ``sqrt(max(1, rows / columns))``, and with ``"match_rms_adamw"`` by ``0.2
+            * sqrt(max(rows, columns))``.
 
     >>> opt, params = optim.Muon(lr=0.1), jnp.ones((1, 2))
     >>> params, state = opt.step(params, jnp.array([[3.0, -3.0]]), opt.init(params))
@@ -64,7 +81,7 @@ class Muon(Optimizer[MuonState]):
 
     _slots = Slots(MuonState)
     _formula = Formula(_update, elementwise=False)
-    _readers: ClassVar[Mapping[str, Reader]] = {"eps": ANY}
+    _checks: ClassVar[Mapping[str, Check]] = {"eps": hyperparameter()}
     _decouples_decay = True
 
     @staticmethod

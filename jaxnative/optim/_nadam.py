@@ -48,7 +48,20 @@ def _per_parameter(c: Coefficients, step: Array, mu_product: Array) -> Arrays:
 
 @dataclasses.dataclass(frozen=True)
 class NAdam(Optimizer[NAdamState]):
-    """``torch.optim.NAdam``, with all that ``Optimizer`` has.
+    """``torch.optim.NAdam``: Adam with Nesterov's momentum.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        betas: The old value's share in the running averages of the gradient and of its square.
+        eps: Added to the divisor, so that it is never 0.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        momentum_decay: How fast the momentum rises from half of ``betas[0]`` to all of it.
+        decoupled_weight_decay: Shrink the parameters by ``lr * weight_decay`` instead, as AdamW
+            does.
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.NAdam(lr=0.25, betas=(0.0, 0.75)), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))

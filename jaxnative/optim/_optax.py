@@ -34,7 +34,7 @@ def as_transformation(
         # Every member of a chain is given the keywords that are meant for any.
         own = {key: keywords[key] for key in _STEP_KEYWORDS if key in keywords}
         stepped, state = step(params, updates, state, **own)
-        return jax.tree.map(_change, stepped, params), state
+        return _changes(stepped, params, updates), state
 
     try:
         from optax import GradientTransformationExtraArgs
@@ -43,8 +43,18 @@ def as_transformation(
     return cast(Transformation, GradientTransformationExtraArgs(init, update))
 
 
-def _change(new: Any, old: Any) -> Any:
-    if is_parameter(old):
-        return new - old
-    is_number = hasattr(old, "dtype") and jnp.issubdtype(old.dtype, jnp.number)
-    return jnp.zeros_like(old) if is_number else None
+def _changes(stepped: Tree, params: Tree, grads: Tree) -> Tree:
+    """What to add to each leaf. Optax needs a 0 for one that is not trained, and Equinox None."""
+    with_gradient = {path for path, _ in jax.tree.leaves_with_path(grads)}
+
+    def change(path: Any, new: Any, old: Any) -> Any:
+        if is_parameter(old):
+            return jnp.where(jnp.isinf(old) & (new == old), jnp.zeros_like(new), new - old)
+        if isinstance(old, int | float | complex):
+            return type(old)(0) if path in with_gradient else None
+        is_addable = hasattr(old, "dtype") and any(
+            jnp.issubdtype(old.dtype, kind) for kind in (jnp.integer, jnp.bool_)
+        )
+        return jnp.zeros_like(old) if is_addable else None
+
+    return jax.tree.map_with_path(change, stepped, params)

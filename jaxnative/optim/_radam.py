@@ -71,7 +71,19 @@ def _langevin(x: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class RAdam(Optimizer[RAdamState]):
-    """``torch.optim.RAdam``, with all that ``Optimizer`` has.
+    """``torch.optim.RAdam``: Adam that warms itself up, as its second moment becomes reliable.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        betas: The old value's share in the running averages of the gradient and of its square.
+        eps: Added to the divisor, so that it is never 0.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        decoupled_weight_decay: Shrink the parameters by ``lr * weight_decay`` instead, as AdamW
+            does.
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.RAdam(lr=0.25, betas=(0.5, 0.999)), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))

@@ -12,8 +12,9 @@ from jaxnative._core.types import Scalar, Tree
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.formula import Coefficients, Formula, Leaf
 from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._checks import Check
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._options import NON_NEGATIVE, Reader
+from jaxnative.optim._options import hyperparameter
 from jaxnative.optim._slots import Options, Slots
 
 
@@ -42,7 +43,19 @@ def _update(x: Leaf, c: Coefficients) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class RMSprop(Optimizer[RMSpropState]):
-    """``torch.optim.RMSprop``, with all that ``Optimizer`` has.
+    """``torch.optim.RMSprop``: divides the gradient by the root of its running mean square.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        alpha: The old value's share in the running averages.
+        eps: Added to the divisor, so that it is never 0.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        momentum: If not 0, step by a sum of the quotients, which each step multiplies by this.
+        centered: Divide by the gradient's standard deviation instead.
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.RMSprop(lr=0.25, alpha=0.75), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))
@@ -63,7 +76,7 @@ class RMSprop(Optimizer[RMSpropState]):
 
     _slots = Slots(RMSpropState, switches={"momentum_buffer": "momentum", "grad_avg": "centered"})
     _formula = Formula(_update)
-    _readers: ClassVar[Mapping[str, Reader]] = {"alpha": NON_NEGATIVE}
+    _checks: ClassVar[Mapping[str, Check]] = {"alpha": hyperparameter(0)}
 
     @staticmethod
     def _terms(options: Options) -> dict[str, Any]:

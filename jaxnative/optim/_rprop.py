@@ -46,7 +46,16 @@ def _per_parameter(c: Coefficients, step: Array) -> Arrays:
 
 @dataclasses.dataclass(frozen=True)
 class Rprop(Optimizer[RpropState]):
-    """``torch.optim.Rprop``, with all that ``Optimizer`` has. ``lr`` is only the first step size.
+    """``torch.optim.Rprop``: steps each element by its gradient's sign, with a size of its own.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The first step size. It has no later effect.
+        etas: What a step size is multiplied by when the sign flips, and when it holds.
+        step_sizes: The least and the greatest step size.
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.Rprop(lr=0.25), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))

@@ -21,6 +21,7 @@ from jaxnative._xla.host import to_host
 from jaxnative.ops._fused.amp import amp_update_scale
 from jaxnative.ops._pointwise.arithmetic import mul
 from jaxnative.optim._base import GradFactors, Optimizer, Rates
+from jaxnative.optim._checks import number, whole
 from jaxnative.optim._clipping import clip_factors
 from jaxnative.optim._norms import (
     AxisName,
@@ -53,6 +54,11 @@ class GradScaler(Frozen):
     Its leaves are ``loss_scale``, a float32 scalar, and ``growth_tracker``, an int32 scalar.
 
     Args:
+        init_scale: The first loss scale.
+        growth_factor: What the scale is multiplied by after ``growth_interval`` finite steps.
+        backoff_factor: What it is multiplied by after an overflow.
+        growth_interval: How many steps in a row must be finite for it to grow.
+        enabled: If False, nothing is scaled and no step is skipped. ``step`` can still clip.
         min_scale: The scale backs off no further than this, or than a lower ``init_scale``.
 
     >>> opt, scaler, params = optim.AdamW(), optim.GradScaler(), jnp.ones(2)
@@ -68,7 +74,7 @@ class GradScaler(Frozen):
     backoff_factor: float
     growth_interval: int
     enabled: bool
-    min_scale: float = 2.0**-14  # A scaler that version 0.1 pickled has none of its own.
+    min_scale: float = 2.0**-14  # The earliest pickles have none of their own.
 
     _arrays = ("loss_scale", "growth_tracker")
     _static = ("growth_factor", "backoff_factor", "growth_interval", "enabled", "min_scale")
@@ -87,12 +93,9 @@ class GradScaler(Frozen):
         with named_errors("GradScaler"):
             if not isinstance(device, str | None):
                 raise TypeError(f"device comes first and must be a string, got {device!r}")
-            if not growth_factor > 1:
-                raise ValueError(f"growth_factor must be above 1, got {growth_factor}")
-            if not 0 < backoff_factor < 1:
-                raise ValueError(f"backoff_factor must be in (0, 1), got {backoff_factor}")
-            if not isinstance(growth_interval, int) or growth_interval < 1:
-                raise ValueError(f"growth_interval must be a positive int, got {growth_interval}")
+            growth_factor = number(1, excluding=(1,))("growth_factor", growth_factor)
+            backoff_factor = number(0, 1, excluding=(0, 1))("backoff_factor", backoff_factor)
+            growth_interval = whole(1)("growth_interval", growth_interval)
             first, least = _as_scale("init_scale", init_scale), _as_scale("min_scale", min_scale)
             if is_traced(least):
                 raise TypeError(f"min_scale must be known at trace time, got {min_scale}")
@@ -171,10 +174,10 @@ class GradScaler(Frozen):
 
 
 def _as_scale(name: str, value: Scalar) -> Scalar:
-    number, largest = real_number(name, value), float(jnp.finfo(jnp.float32).max)
-    if not is_traced(number) and not tiny_of(DEFAULT_FLOAT) <= number <= largest:
-        raise ValueError(f"{name} must be positive and finite in float32, got {number}")
-    return number
+    scale, largest = real_number(name, value), float(jnp.finfo(jnp.float32).max)
+    if not is_traced(scale) and not tiny_of(DEFAULT_FLOAT) <= scale <= largest:
+        raise ValueError(f"{name} must be positive and finite in float32, got {scale}")
+    return scale
 
 
 @compiled(name="update")

@@ -7,7 +7,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
+
+LAST_EPOCH = 2**31 - 1
+"""Where a count stops."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +24,8 @@ class LRScheduler(abc.ABC):
     ) -> dict[str, Any]:
         """One group's ``lr``, and its ``momentum`` if that is scheduled too.
 
+        An ``lr`` of NaN says that the schedule has ended. The step then changes no parameter.
+
         Args:
             count: How often the optimizer has been called before, as an int32 scalar.
             base: The group's own ``lr`` and ``momentum``. The latter is ``beta1`` for a rule
@@ -27,3 +33,14 @@ class LRScheduler(abc.ABC):
             group: The group's index. The default group, if it has members, is the last.
             groups: How many there are.
         """
+
+    @property
+    def _may_end(self) -> bool:
+        """Whether some count may have no rate. If none does, a step need not check."""
+        return True
+
+    @property
+    def _cycles_momentum(self) -> bool:
+        """Whether it sets the momentum. It is asked where the groups are not known."""
+        base = {"lr": 1.0, "momentum": 0.0}
+        return "momentum" in self.options_at(jnp.zeros((), jnp.int32), base, 0, 1)

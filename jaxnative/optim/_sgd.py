@@ -43,7 +43,18 @@ def _per_parameter(c: Coefficients, step: Array) -> Arrays:
 
 @dataclasses.dataclass(frozen=True)
 class SGD(Optimizer[SGDState]):
-    """``torch.optim.SGD``, with all that ``Optimizer`` has.
+    """``torch.optim.SGD``: steps by the gradient, or with momentum by a decaying sum of gradients.
+
+    ``init(params)`` gives the first state, and ``step(params, grads, state)`` the next parameters
+    and state. ``Optimizer`` explains those, and the keywords that every rule takes.
+
+    Args:
+        lr: The learning rate, or a function of the number of earlier steps.
+        momentum: What that sum is multiplied by in each step. With 0, none is kept.
+        dampening: The share of each gradient after the first that is left out of the sum.
+        weight_decay: The multiple of each parameter that is added to its gradient (an L2 penalty).
+        nesterov: Step by the gradient plus ``momentum`` times the sum, which looks a step ahead.
+        maximize: Ascend the gradient instead.
 
     >>> opt, params = optim.SGD(lr=0.25, momentum=0.9), jnp.ones(2)
     >>> params, state = opt.step(params, jnp.array([3.0, -3.0]), opt.init(params))
@@ -68,7 +79,8 @@ class SGD(Optimizer[SGDState]):
     def __post_init__(self) -> None:
         super().__post_init__()
         is_damped = not is_traced(self.dampening) and is_on(self.dampening)
-        if self.nesterov and (is_damped or not is_on(self.momentum)):
+        has_momentum = isinstance(self.momentum, Array) or is_on(self.momentum)
+        if self.nesterov and (is_damped or not has_momentum):
             raise ValueError(
                 "SGD: nesterov needs a momentum above 0 and a dampening of 0, "
                 f"got {self.momentum} and {self.dampening}"

@@ -16,10 +16,13 @@ from jaxnative._core.step_checks import check_leaf
 from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.optim.compensation import REMAINDER
 from jaxnative._kernels.optim.formula import Arrays, is_on
+from jaxnative.optim._order import read_vectors, write_vectors
 from jaxnative.optim._state import Parameters
 
 S = TypeVar("S")
 Options: TypeAlias = dict[str, Any]
+"""A group's hyperparameters. Under ``"varying"`` are the names of those that may leave 0 later."""
+
 Shape: TypeAlias = tuple[int, ...]
 
 _COUNTS = ("count", "steps", "group_sizes")
@@ -95,7 +98,8 @@ class Slots:
         self, model: Parameters, grouping: Grouping, count: Array, contents: Contents
     ) -> Any:
         """A state in which a tree is None as a whole if no parameter's group turns it on."""
-        fields: dict[str, Any] = {"count": count, "steps": contents.steps, **contents.scalars}
+        vectors = write_vectors(model, {"steps": contents.steps, **contents.scalars})
+        fields: dict[str, Any] = {"count": count, **vectors}
         used = [grouping.options[group] for group in set(grouping.membership)] or grouping.options
         for name in self.trees:
             is_kept = any(self._is_on(name, options) for options in used)
@@ -125,22 +129,24 @@ class Slots:
             for name, tree in zip(names, trees, strict=True)
         ]
         leaves = model.map(gather, grouping.own_options, *columns)
+        vectors = self.vectors(model, state)
+        return Contents(leaves, vectors.pop("steps"), vectors)
+
+    def vectors(self, model: Parameters, state: Any) -> Arrays:
+        """The step counts and the scalar slots, in the model's order."""
         vectors = {name: getattr(state, name) for name in ("steps", *self.scalars)}
         for name, vector in vectors.items():
             if vector.shape != (shape := _vector_shape(model)):
                 raise ValueError(f"state.{name} must have shape {shape}, got {vector.shape}")
-        # An OrderedDict and a dict with the same keys match, but their leaves come in other orders.
-        positions = model.positions_in(next((x for x in trees if x is not None), None))
-        if positions != sorted(positions):
-            vectors = {name: vector[np.array(positions)] for name, vector in vectors.items()}
-        return Contents(leaves, vectors.pop("steps"), vectors)
+        trees = (getattr(state, name, None) for name in self.trees)
+        return read_vectors(model, vectors, next((x for x in trees if x is not None), None))
 
     def _switch(self, name: str) -> str | None:
         return "kahan_sum" if name == "compensation" else self.switches.get(name)
 
     def _is_on(self, name: str, options: Options) -> bool:
         switch = self._switch(name)
-        return switch is None or switch in options.get("scheduled", ()) or is_on(options[switch])
+        return switch is None or switch in options["varying"] or is_on(options[switch])
 
     def _shape(self, name: str, param: Array, options: Options) -> Shape | None:
         if not self._is_on(name, options):

@@ -20,7 +20,8 @@ class AdamState(NamedTuple):
     Attributes:
         count: An int32 scalar, the number of calls to ``step``, skipped ones too.
         steps: An int32 vector with each parameter's number of updates, in the order of the leaves
-            of ``exp_avg``.
+            of ``exp_avg``. If that is not a ``dict``'s order and the counts differ, they are in a
+            ``dict``'s order, each as ``-1 - n``.
         exp_avg: First moments, in a tree like the parameters.
         exp_avg_sq: Second moments, likewise.
         max_exp_avg_sq: AMSGrad's maxima, with None for a parameter that does not use it, or

@@ -11,6 +11,7 @@ import torch
 
 from jaxnative import interop, optim
 from tests.harness import assert_matches, assert_refused
+from tests.harness.refusals import refusal
 from tests.interop.test_optimizers import through_a_file
 from tests.optim.family import FULL, draw_options, each_rule, full
 from tests.optim.twins import random_tensors, set_grads
@@ -144,6 +145,48 @@ def test_a_cycle_resumes_from_a_state_dict_and_is_written_back():
         assert (record["lr"], record["momentum"]) == pytest.approx((group["lr"], group["momentum"]))
 
 
+@pytest.mark.parametrize("rule", ["RAdam", "NAdam", "Adamax"])
+def test_a_checkpoint_from_before_decoupled_decay_goes_on_by_its_own_rule(rule):
+    tensors, optimizer = two_groups(rule, {}, {})
+    train(optimizer, tensors, range(3))
+    saved, params = through_a_file(optimizer.state_dict()), interop.from_torch(tensors)
+    for record in saved["param_groups"]:
+        for key in ("decoupled_weight_decay", "capturable", "maximize"):
+            record.pop(key, None)
+    opt, state = interop.optimizer_from_torch(saved, params)
+    params, _ = opt.step(params, interop.from_torch(gradients(3, shapes_for(rule))), state)
+    train(optimizer, tensors, [3])
+    assert_matches(params, tensors, tolerance=tolerance_of(rule))
+
+
+@pytest.mark.parametrize(("rule", "size"), [("RMSprop", 1e-4), ("Adagrad", 1e3), ("SGD", 1e-8)])
+def test_moments_that_float16_would_lose_are_not_written_to_it(rule, size):
+    opt = getattr(optim, rule)(**{"momentum": 0.9} if rule == "SGD" else {}, kahan_sum=True)
+
+    def written(dtype, grad, **options):
+        params = {"w": jnp.ones(2, dtype)}
+        _, state = opt.step(params, {"w": jnp.full(2, grad)}, opt.init(params))
+        return interop.optimizer_to_torch(opt, state, **options or {"params": params})
+
+    for options in ({}, {"names": ["w"]}):
+        with refusal("optimizer_to_torch", "of 'w' holds .* lost in float16"):
+            written(jnp.float16, size, **options)
+    assert written(jnp.bfloat16, size)["state"].keys() == written(jnp.float16, 1.0)["state"].keys()
+
+
+def test_moments_are_not_lost_on_the_way_in():
+    def saved(dtype, grad):
+        optimizer = torch.optim.Adam([("w", weight := torch.ones(1, dtype=dtype))])
+        weight.grad = torch.full_like(weight, grad)
+        optimizer.step()
+        return optimizer.state_dict()
+
+    convert, half = interop.optimizer_from_torch, {"w": jnp.ones(1, jnp.float16)}
+    state = convert(saved(torch.bfloat16, 1e-5), half)[1]
+    assert state.exp_avg_sq["w"].item() == pytest.approx(1e-13, rel=0.02, abs=0)
+    assert_refused(convert, saved(torch.float64, 1e-25), half, match="exp_avg_sq .* jax_enable_x64")
+
+
 def test_an_optimizer_from_outside_the_family_does_not_pass_for_one():
     tensors, optimizer = two_groups("RAdam", {}, {})
     train(optimizer, tensors, [0])
@@ -157,12 +200,14 @@ def test_an_optimizer_from_outside_the_family_does_not_pass_for_one():
 
     convert = interop.optimizer_from_torch
     assert_refused(convert, keeping(), params, match="from none of .*SGD: its groups have")
-    assert_refused(convert, keeping("foreach"), params, match="is not Adamax's: it has")
+    assert_refused(convert, keeping("foreach", "capturable"), params, match="is not Adamax's")
+    assert_refused(convert, keeping("foreach") | {"state": {}}, params, match="RAdam and Adamax")
     for other in (torch.optim.LBFGS, torch.optim.SparseAdam):
         assert_refused(convert, other(tensors.items()).state_dict(), params, match="from none of")
     lars = two_groups("SGD", {"trust_coeff": 0.001, "name": "norms"}, {})[1].state_dict()
-    with pytest.warns(UserWarning, match=r"read as SGD's, which ignores its \['trust_coeff'\]"):
-        opt, state = convert(lars, params)
+    assert_refused(convert, lars, params, match=r"like SGD's, .* \['trust_coeff'\].* delete them")
+    del lars["param_groups"][0]["trust_coeff"]
+    opt, state = convert(lars, params)
     assert_refused(convert, lars, params, decoupled_weight_decay=True, match="SGD has none")
     assert_refused(interop.optimizer_to_torch, opt, state, like=saved, match="PyTorch's is RAdam")
     assert_refused(interop.optimizer_to_torch, optimizer, state, match="expected jaxnative's")

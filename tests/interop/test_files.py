@@ -56,7 +56,7 @@ def test_trainers_files_are_read_by_name():
     params = interop.from_torch(load_file(TRAINER / "model.safetensors"))
     saved = torch.load(TRAINER / "optimizer.pt")
     count = torch.load(TRAINER / "scheduler.pt")["last_epoch"]
-    assert_refused(interop.optimizer_from_torch, saved, params, match="pass names=")
+    assert_refused(interop.optimizer_from_torch, saved, params, keep_lr=True, match="pass names=")
     opt, state = interop.optimizer_from_torch(
         saved, params, decayed + others, scheduler=lr_scheduler.LambdaLR(linear), count=count
     )

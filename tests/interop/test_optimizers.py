@@ -115,6 +115,7 @@ def assert_continues(tensors, optimizer, saved, **options):
     """One more step, in which every parameter has a gradient, gives the same in both."""
     params = interop.from_torch(tensors)
     opt, state = interop.optimizer_from_torch(saved, params, **options)
+    opt = dataclasses.replace(opt, conjugate_grads=False)
     grads = gradients(30, tensors["rare"].dtype)
     set_grads(tensors, grads)
     optimizer.step()
@@ -229,8 +230,7 @@ def test_tied_weights(listed_twice):
     optimizer = torch.optim.Adam(model.named_parameters(remove_duplicate=not listed_twice))
     model.head.weight.grad = torch.ones(3, 2)
     optimizer.step()
-    with pytest.warns(UserWarning, match="are tied"):
-        saved, both = optimizer.state_dict(), interop.from_torch(model.state_dict())
+    saved, both = optimizer.state_dict(), interop.from_torch(model.state_dict(), tied="copy")
     assert_refused(interop.optimizer_from_torch, saved, both, match="'head.weight'.* tied")
     del both["embed.weight"]
     rename = None if listed_twice else {"embed.weight": "head.weight"}
@@ -320,27 +320,88 @@ def scheduled(steps):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "moved lr from 0.003 to 0.001515, where it will now stay; pass schedule="),
+        ({}, "has a scheduler; pass schedule=.* or keep_lr=True"),
         ({"schedule": lambda n: 3e-3 * warm_up_then_decay(n), "count": 5}, "and not the rate"),
-        ({"schedule": warm_up_then_decay, "count": 0}, "is 0.001515 .* will be 3e-05.* and count"),
-        ({"scheduler": optim.lr_scheduler.StepLR(9), "count": 5}, "be 0.003 .* check scheduler"),
+        ({"schedule": warm_up_then_decay, "count": 0}, "is 0.001515 .* will be 3e-05; check count"),
+        ({"scheduler": optim.lr_scheduler.StepLR(9), "count": 5}, "be 0.003; .* the scheduler"),
     ],
     ids=["left out", "a rate", "another count", "another scheduler"],
 )
-def test_a_schedule_that_would_not_go_on_is_warned_of(options, message):
+def test_a_schedule_that_would_not_go_on_is_refused(options, message):
     params, optimizer, _ = scheduled(5)
-    with pytest.warns(UserWarning, match=message) as caught:
-        interop.optimizer_from_torch(optimizer.state_dict(), params, **options)
-    assert caught[0].filename == __file__
+    convert, saved = interop.optimizer_from_torch, optimizer.state_dict()
+    assert_refused(convert, saved, params, **options, match=message)
+    assert convert(saved, params, keep_lr=True)[0].lr == pytest.approx(0.001515)
+
+
+@pytest.mark.parametrize("options", [{"cycle_momentum": False}, {"max_momentum": 0.99}], ids=str)
+def test_a_cycle_that_disagrees_only_on_the_momentum_is_refused(options):
+    tensors, optimizer = trained(steps=0)
+    lr_scheduler.OneCycleLR(optimizer, 0.1, 20)
+    given = {"scheduler": optim.lr_scheduler.OneCycleLR(0.1, 20, **options), "count": 0}
+    saved, params = optimizer.state_dict(), interop.from_torch(tensors)
+    assert_refused(interop.optimizer_from_torch, saved, params, **given, match="the momentum")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"schedule": lambda n: 0.5**n}, {"scheduler": optim.lr_scheduler.ExponentialLR(0.5)}],
+)
+def test_a_checkpoint_with_a_group_added_in_mid_run(options):
+    tensors, optimizer = trained(steps=0, lr=0.8)
+    scheduler = lr_scheduler.ExponentialLR(optimizer, 0.5)
+    optimizer.step()
+    scheduler.step()
+    tensors["late"] = torch.ones(1)
+    optimizer.add_param_group({"params": [("late", tensors["late"])], "lr": 0.1})
+    saved, params = optimizer.state_dict(), interop.from_torch(tensors)
+    opt, state = interop.optimizer_from_torch(saved, params, **options, count=1)
+    assert opt.get_last_lr(state._replace(count=jnp.int32(3))) == pytest.approx([0.1, 0.025])
+
+
+def test_a_parameter_that_never_had_a_gradient_needs_no_leaf():
+    tensors, optimizer = trained()
+    saved, params = optimizer.state_dict(), interop.from_torch(tensors)
+    del params["rare"]
+    opt, state = interop.optimizer_from_torch(saved, params)
+    for like in (None, trained(steps=0)[1].state_dict()):
+        written = interop.optimizer_to_torch(opt, state, like=like)
+        torch.testing.assert_close(written["state"], saved["state"], rtol=0, atol=0)
+    del params["in.bias"]
+    assert_refused(interop.optimizer_from_torch, saved, params, match="no leaf is named 'in.bias'")
+
+
+def test_names_give_the_order_and_a_cycle_finds_its_keys_after_loading():
+    model, optimizer, params = attention()
+    theirs = lr_scheduler.OneCycleLR(optimizer, 0.1, 10, div_factor=4)
+    opt = optim.AdamW(scheduler=optim.lr_scheduler.OneCycleLR(0.1, 10, div_factor=4))
+    grads = interop.from_torch({name: x.grad for name, x in model.named_parameters()})
+    _, state = opt.step(params, grads, opt.init(params))
+    assert_refused(interop.optimizer_to_torch, opt, state, match="order .* pass like=")
+    catch_up(theirs, state)
+    optimizer.load_state_dict(interop.optimizer_to_torch(opt, state, names=list(params)))
+    for name, weight in model.named_parameters():
+        assert_matches(state.exp_avg[name], optimizer.state[weight]["exp_avg"])
+    catch_up(theirs, later := state._replace(count=jnp.int32(8)))
+    assert theirs.get_last_lr() == pytest.approx(opt.get_last_lr(later), rel=1e-5)
+
+
+def test_coupled_decay_is_not_written_for_adamw():
+    _, optimizer, params = attention(named=True)
+    like, convert = optimizer.state_dict(), interop.optimizer_to_torch
+    opt = optim.Adam(weight_decay=0.5)
+    assert_refused(convert, opt, opt.init(params), like=like, match="would decouple it")
+    assert (
+        convert(optim.Adam(), opt.init(params), like=like)["param_groups"][0]["weight_decay"] == 0
+    )
 
 
 @pytest.mark.parametrize("is_fresh", [False, True])
 def test_a_sequential_schedule_goes_on_after_the_way_back(is_fresh):
     params, optimizer, scheduler = scheduled(5)
-    with warnings.catch_warnings(action="error"):
-        opt, state = interop.optimizer_from_torch(
-            optimizer.state_dict(), params, schedule=warm_up_then_decay, count=5
-        )
+    opt, state = interop.optimizer_from_torch(
+        optimizer.state_dict(), params, schedule=warm_up_then_decay, count=5
+    )
     if is_fresh:
         _, optimizer, scheduler = scheduled(0)
     state = state._replace(count=jnp.int32(40))
@@ -363,10 +424,6 @@ def test_a_run_that_began_in_jax_loads_in_the_order_of_pytorchs_optimizer():
     tensors, optimizer = trained(steps=0, lr=5.0)
     opt, params = optim.AdamW(lambda count: 0.1 * decay(count)), interop.from_torch(tensors)
     params, state = opt.step(params, interop.from_torch(gradients(0)), opt.init(params))
-    assert interop.optimizer_to_torch(opt, state)["param_groups"][0]["param_names"] == sorted(
-        SHAPES
-    )
-
     optimizer.load_state_dict(interop.optimizer_to_torch(opt, state, like=optimizer.state_dict()))
     for name, tensor in interop.to_torch(params).items():
         tensors[name].copy_(tensor)

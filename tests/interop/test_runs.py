@@ -1,10 +1,11 @@
 """Moving a whole live run to JAX and back."""
 
+import contextlib
 import copy
 import dataclasses
+import functools
 import math
 import pickle
-import warnings
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ import torch
 import transformers
 from torch import nn
 from torch.optim import lr_scheduler, swa_utils
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from jaxnative import export, interop, optim
 from tests.harness import assert_matches, assert_refused
@@ -21,9 +23,7 @@ from tests.harness.refusals import refusal
 from tests.interop.trainers import gpt2
 from tests.optim.test_schedulers import RECIPES, Make, pytorchs, two_groups
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:Detected call of `lr_scheduler.step", "ignore:run_from_torch. nothing shows how often"
-)
+pytestmark = pytest.mark.filterwarnings("ignore:Detected call of `lr_scheduler.step")
 LEAVES_AT, RETURNS_AT, STEPS = 8, 30, 40
 
 
@@ -127,7 +127,7 @@ def train_in_jax(run, model, start, end):
     [
         ({"schedule": warm_up, "kind": GPT2, "eps": 1e-6}, {"steps": STEPS}),
         ({"schedule": sequential}, {}),
-        ({"schedule": one_cycle, "rule": "SGD", "momentum": 0.9}, {}),
+        ({"schedule": one_cycle, "rule": "SGD", "momentum": 0.9}, {"every": 1}),
         (
             {"schedule": lambda optimizer: lr_scheduler.StepLR(optimizer, 2), "every": 5},
             {"every": 5, "count": LEAVES_AT},
@@ -179,8 +179,10 @@ def rates_at(run, counts):
 def test_every_scheduler_is_taken_over_and_handed_back(name):
     parts, expected = scheduled(RECIPES[name], 7), pytorchs(RECIPES[name], 41)
     if name in TABULATED:
-        assert_refused(interop.run_from_torch, *parts, match="has no formula here.* pass steps=")
-    run = interop.run_from_torch(*parts, steps=40 if name in TABULATED else None)
+        assert_refused(
+            interop.run_from_torch, *parts, every=1, match="has no formula here.* pass steps="
+        )
+    run = interop.run_from_torch(*parts, every=1, steps=40 if name in TABULATED else None)
     np.testing.assert_allclose(rates_at(run, range(7, 41)), expected[7:, :, 0], 1e-5, 1e-12)
 
     interop.run_to_torch(run._replace(state=run.state._replace(count=jnp.int32(25))), *parts)
@@ -202,15 +204,19 @@ def test_a_table_ends_where_it_was_told_to_and_is_a_value():
 def test_a_scheduler_of_another_class_or_off_its_course_is_tabulated():
     module, optimizer, _ = scheduled(lambda S: None, 0)
     averaging = swa_utils.SWALR(optimizer, 0.05, anneal_epochs=2, anneal_strategy="linear")
-    run = interop.run_from_torch(module, optimizer, averaging, steps=3)
+    run = interop.run_from_torch(module, optimizer, averaging, steps=3, every=1)
     np.testing.assert_allclose(rates_at(run, range(4))[:, 0], [0.1, 0.075, 0.05, 0.05], 1e-6)
 
     parts = _, optimizer, scheduler = scheduled(lambda S: S.ExponentialLR(0.5), 1)
     optimizer.param_groups[0]["lr"] = 0.8
-    assert_refused(interop.run_from_torch, *parts, match="lr is 0.8, but .* last gave 0.05")
+    assert_refused(
+        interop.run_from_torch, *parts, every=1, match="lr is 0.8, but .* last gave 0.05"
+    )
     scheduler.step()
-    assert_refused(interop.run_from_torch, *parts, match="has left its formula's course")
-    np.testing.assert_allclose(rates_at(interop.run_from_torch(*parts, steps=3), [3])[0, 0], 0.2)
+    assert_refused(interop.run_from_torch, *parts, every=1, match="has left its formula's course")
+    np.testing.assert_allclose(
+        rates_at(interop.run_from_torch(*parts, steps=3, every=1), [3])[0, 0], 0.2
+    )
 
 
 def test_a_plateau_moves_beside_the_run():
@@ -268,21 +274,100 @@ def test_a_run_that_began_in_jax_moves_too():
     assert_matches(opt.step(params, grads, state)[0], dict(module.state_dict()))
 
 
-def test_a_scheduler_that_is_left_out_is_warned_of():
-    moving = TorchRun().train(0, 2)
-    with pytest.warns(UserWarning, match="moved lr to 0.001667.* pass scheduler=") as caught:
-        run = interop.run_from_torch(moving.module, moving.optimizer)
-    assert (caught[0].filename, run.scaler) == (__file__, None)
+def test_a_scheduler_is_not_left_out_by_accident_even_before_it_moves_the_rate():
+    moving = TorchRun(lambda optimizer: lr_scheduler.StepLR(optimizer, 30)).train(0, 2)
+    pair = moving.module, moving.optimizer
+    assert_refused(interop.run_from_torch, *pair, match="pass scheduler=.* or keep_lr=True")
+    run = interop.run_from_torch(*pair, keep_lr=True)
+    assert (run.opt.scheduler, run.scaler) == (None, None)
+    assert_refused(interop.run_to_torch, run, *pair, match="pass scheduler=")
+    interop.run_to_torch(run, *pair, keep_lr=True)
+    plain = TorchRun(None).parts[:2]
+    assert_refused(
+        interop.run_to_torch, interop.run_from_torch(*moving.parts), *plain, match="pass scheduler="
+    )
 
 
-def test_a_pace_that_the_optimizer_cannot_confirm_is_warned_of():
-    parts = TorchRun(sequential, "SGD").train(0, 2).parts
-    with pytest.warns(UserWarning, match="how often this SequentialLR.* pass every=") as caught:
-        interop.run_from_torch(*parts)
-    assert caught[0].filename == __file__
-    with warnings.catch_warnings(action="error"):
-        interop.run_from_torch(*parts, every=1)
-        interop.run_from_torch(*TorchRun(sequential).train(0, 2).parts)
+@pytest.mark.parametrize(
+    ("rule", "steps", "epochs"), [("SGD", 2, 2), ("AdamW", 0, 0), ("AdamW", 2, 8)]
+)
+def test_a_pace_that_the_optimizer_cannot_confirm_is_asked_for(rule, steps, epochs):
+    moving = TorchRun(one_cycle, rule).train(0, steps)
+    for _ in range(steps, epochs):
+        moving.scheduler.step()
+    assert_refused(interop.run_from_torch, *moving.parts, match="this OneCycleLR .* pass every=1")
+    assert interop.run_from_torch(*moving.parts, every=1).state.count == epochs
+
+
+@pytest.mark.parametrize("name", ["linear", "factors", "cosine"])
+@pytest.mark.parametrize("since", [0, 2])
+def test_a_group_added_in_mid_run_follows_the_scheduler_from_then_on(name, since):
+    parts = module, optimizer, scheduler = scheduled(RECIPES[name], 2)
+    module.append(nn.Parameter(torch.ones(1)))
+    optimizer.add_param_group({"params": [module[2]], "lr": 0.04})
+    for _ in range(since):
+        scheduler.step()
+    run, ahead = interop.run_from_torch(*parts, every=1), copy.deepcopy(scheduler)
+    for _ in range(2 + since, 9):
+        ahead.step()
+    np.testing.assert_allclose(rates_at(run, [9])[0], ahead.get_last_lr(), 1e-5)
+    interop.run_to_torch(run._replace(state=run.state._replace(count=jnp.int32(9))), *parts)
+    assert scheduler.get_last_lr() == ahead.get_last_lr()
+
+
+@pytest.mark.parametrize("name", ["restarts", "one cycle"])
+def test_an_added_group_that_pytorch_could_not_step_is_refused(name):
+    parts = module, optimizer, _ = scheduled(RECIPES[name], 2)
+    optimizer.add_param_group({"params": [module.append(nn.Parameter(torch.ones(1)))[2]]})
+    assert_refused(interop.run_from_torch, *parts, every=1, match="was added after this")
+
+
+def replace_step(optimizer):
+    step = optimizer.step
+    optimizer.step = functools.wraps(step)(lambda: step())
+
+
+HOOKS = {
+    "a step hook": lambda run: run.optimizer.register_step_pre_hook(print),
+    "a global step hook": lambda run: register_optimizer_step_post_hook(print),
+    "in place of its step": lambda run: replace_step(run.optimizer),
+    "hook on 'head.bias'": lambda run: run.module.head.bias.register_post_accumulate_grad_hook(id),
+}
+
+
+@pytest.mark.parametrize("message", HOOKS)
+def test_code_that_pytorch_runs_around_a_step_is_refused(message):
+    moving = TorchRun(sequential)
+    with HOOKS[message](moving) or contextlib.nullcontext():
+        assert_refused(interop.run_from_torch, *moving.parts, every=1, match=message)
+
+
+def test_a_weight_that_another_tensor_overlaps_is_refused_both_ways():
+    module, whole = nn.Linear(2, 2), torch.ones(2, 3)
+    module.weight.data, module.bias.data = whole[:, :2], whole[:, 2]
+    optimizer = torch.optim.SGD(module.parameters())
+    run = interop.run_from_torch(module, optimizer)
+    module.register_buffer("row", whole[1])
+    assert_refused(interop.run_from_torch, module, optimizer, match="'weight' and 'row' share")
+    assert_refused(interop.run_to_torch, run, module, optimizer, match="'weight' and 'row' share")
+
+
+def test_a_parameter_that_the_run_holds_as_a_buffer_is_written_and_not_stepped():
+    module, opt = nn.Linear(2, 1), optim.Adam()
+    optimizer, params = torch.optim.Adam(module.parameters()), {"weight": jnp.ones((1, 2))}
+    params, state = opt.step(params, params, opt.init(params))
+    interop.run_to_torch(interop.Run(params, {"bias": jnp.ones(1)}, opt, state), module, optimizer)
+    assert (module.bias.item(), list(optimizer.state_dict()["state"])) == (1, [0])
+
+
+def test_a_half_precision_module_is_not_given_moments_that_it_would_lose():
+    module, opt = nn.Linear(1, 1, False).half(), optim.RMSprop(kahan_sum=True)
+    optimizer, params = torch.optim.RMSprop(module.parameters()), {"weight": jnp.ones((1, 1), "f2")}
+    params, state = opt.step(params, {"weight": params["weight"] / 1e4}, opt.init(params))
+    run = interop.Run(params, {}, opt, state)
+    assert_refused(interop.run_to_torch, run, module, optimizer, match="square_avg .* in float16")
+    interop.run_to_torch(run, module.float(), optimizer)
+    assert_matches(state.square_avg["weight"], optimizer.state[module.weight]["square_avg"])
 
 
 class Decays(lr_scheduler.LRScheduler):
@@ -301,7 +386,10 @@ def with_optimizer(make):
 
 NOT_MOVABLE = {
     "LambdaLR has no formula here.* pass steps=": lambda run: {"steps": None},
-    "steps must be a whole number of at least 2, got 1": lambda run: {"steps": 1},
+    "steps must be a whole number of at least 2 .*, got 1": lambda run: {"steps": 1},
+    "steps must be .* at most 2147483647, got 10000000000": lambda run: {"steps": 10**10},
+    "steps is 100000000, .* the limit is 4194304": lambda run: {"steps": 10**8},
+    "pass scheduler or keep_lr, got both": lambda run: {"keep_lr": True},
     "every must be a whole number": lambda run: {"every": 0},
     "made 2 steps, but the scheduler 0; pass every=": lambda run: {
         "scheduler": lr_scheduler.StepLR(run.optimizer, 3)
@@ -357,6 +445,9 @@ NOT_WRITABLE = {
     "the optimizer is SGD, but PyTorch's is AdamW": lambda run: run._replace(
         opt=optim.SGD(), state=optim.SGD().init(run.params)
     ),
+    "group 0 adds its weight decay to the gradient": lambda run: run._replace(
+        opt=optim.Adam(weight_decay=0.1)
+    ),
     "the run has no enabled scaler": lambda run: run._replace(scaler=None),
     "at epoch 2, past the run's 1": lambda run: run._replace(
         state=run.state._replace(count=jnp.int32(1))
@@ -370,7 +461,7 @@ NOT_WRITABLE = {
 @pytest.mark.parametrize("message", NOT_WRITABLE)
 def test_a_refusal_on_the_way_back_changes_nothing(message):
     run = interop.run_from_torch(*TorchRun().train(0, 4).parts, steps=STEPS)
-    run = run._replace(opt=interop.run_from_torch(*TorchRun().parts, steps=STEPS).opt)
+    run = run._replace(opt=interop.run_from_torch(*TorchRun().parts, steps=STEPS, every=1).opt)
     target = TorchRun().train(0, 2)
     before = target.snapshot()
     assert_refused(interop.run_to_torch, NOT_WRITABLE[message](run), *target.parts, match=message)

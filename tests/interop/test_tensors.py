@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import warnings
 
 import jax
 import jax.numpy as jnp
@@ -82,14 +81,34 @@ def test_what_would_come_back_unconverted_is_refused():
     assert all(a is b for a, b in zip(interop.from_torch(harmless), harmless, strict=True))
 
 
-def test_tied_weights_are_named_in_a_warning():
-    weight, ids = torch.ones(3, 3), torch.arange(3)
-    for twin in (weight.detach(), weight.T):
-        with pytest.warns(UserWarning, match=r"\['wte'\] and tensors\['head'\] are tied") as caught:
-            interop.from_torch({"wte": weight, "head": twin})
-        assert caught[0].filename == __file__
-    with warnings.catch_warnings(action="error"):
-        interop.from_torch({"ids": ids, "labels": ids, "row": weight[0], "column": weight[:, 0]})
+def test_tied_weights_are_refused_until_the_user_chooses():
+    module = torch.nn.Module()
+    module.wte = module.head = torch.nn.Parameter(torch.zeros(3, 3))
+    square = torch.ones(3, 3)
+    tied = module.state_dict(), dict(module.named_parameters(remove_duplicate=False))
+    for tree in (*tied, {"model": {"a.wte": square, "b.head": square.T}}):
+        assert_refused(interop.from_torch, tree, match=r"wte'\] and .*head'\] are tied.*keep_first")
+        assert len(jax.tree.leaves(interop.from_torch(tree, tied="copy"))) == 2
+    params = interop.from_torch(module.state_dict(), tied="keep_first")
+    assert list(params) == ["wte"]
+    module.load_state_dict(interop.to_torch({"wte": params["wte"] + 2}), strict=False)
+    assert module.head.sum() == 18
+    overlapping = {"all.weight": square, "row.weight": square[1]}
+    assert_refused(interop.from_torch, overlapping, tied="keep_first", match="pass tied='copy'")
+
+
+def test_repeated_inputs_and_weights_that_only_share_a_storage_are_not_ties():
+    x = torch.ones(2, 4)
+    tree = {"query": x, "key": x, "target": x.detach(), "q.weight": x[:, :2], "k.weight": x[:, 2:]}
+    assert interop.from_torch(tree).keys() == tree.keys()
+
+
+def test_64_bit_arrays_go_to_pytorch_whole_with_x64_off():
+    wide = [np.array([1.7e9 + 0.5]), np.array([2**40 + 1])]
+    with jax.enable_x64(True):
+        arrays = jax.tree.map(jnp.asarray, wide)
+    for tensor, exact in zip(interop.to_torch(wide + arrays), wide * 2, strict=True):
+        np.testing.assert_array_equal(tensor.numpy(), exact, strict=True)
 
 
 def test_64_bit_tensors_narrow_only_if_they_fit():

@@ -79,6 +79,19 @@ def check_weight_average(decay):
     assert run_and_lower(average, jnp.array([3.0, 0.5])).tolist() == [2.0, 0.5]
 
 
+SCHEDULES = {
+    "traced": lambda n: jax.nn.relu(jnp.floor(n / 49) * 2**32 / 1e12) * 0.9999**n,
+    "tabulated": lambda n: min(1, n / 98),
+}
+
+
+def check_schedule(name):
+    opt = optim.SGD(1.0, scheduler=optim.lr_scheduler.LambdaLR(SCHEDULES[name]))
+    state = opt.init(jnp.ones(1))._replace(count=jnp.int32(49))
+    rate = run_and_lower(lambda state: opt.get_last_lr(state)[0], state)
+    np.testing.assert_allclose(rate, float(SCHEDULES[name](49)), 1e-6)
+
+
 def check_bindings(count):
     """Fails if the wheel lacks the table, or an op that the table names."""
     functions = [getattr(bindings, name) for name in bindings.__all__]
@@ -123,6 +136,7 @@ def main():
     assert not any(map(importlib.util.find_spec, ("torch", "optax")))
     assert (importlib.resources.files("jaxnative") / "py.typed").is_file()
     checks = [(check_weight_average, (decay,)) for decay in (0.5, None)]
+    checks += [(check_schedule, (name,)) for name in SCHEDULES]
     checks += [(check_bindings, (752,)), (check_segment_sum, (100,))]
     checks += [(check_large_sort, (shape,)) for shape in [(2**15,), (2**8, 2**7)]]
     for path in sys.argv[1:]:

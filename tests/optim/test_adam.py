@@ -27,13 +27,12 @@ OPTIONS = [
     {"betas": (0.0, 0.0), "weight_decay": 0.0},
 ]
 each_kind = pytest.mark.parametrize("kind", ["Adam", "AdamW"])
-IDLE_GROUP = pytest.mark.filterwarnings("ignore:.* selects no parameter")
 
 
 def train(kind, options, dtype, steps=200, **torch_options):
     tensors = random_tensors(dtype)
     reference = getattr(torch.optim, kind)(tensors.values(), **options, **torch_options)
-    opt = getattr(optim, kind)(**options)
+    opt = getattr(optim, kind)(**options, conjugate_grads=False)
     params, state = run_both(opt, reference, tensors, steps, lambda i: random_tensors(dtype, i + 1))
     return params, state, tensors, reference
 
@@ -74,7 +73,6 @@ def test_float32_stays_float32_with_x64_on():
         assert state.steps.dtype == state.count.dtype == jnp.int32
 
 
-@IDLE_GROUP
 def test_groups_schedules_and_missing_gradients():
     def factor(count):
         return 1 / (1 + count / 50)
@@ -96,7 +94,7 @@ def test_groups_schedules_and_missing_gradients():
             betas=(0.8, 0.9),
         ),
         optim.ParamGroup(lambda _, leaf: leaf.ndim < 2, weight_decay=0.0, maximize=True, eps=0.1),
-        optim.ParamGroup(lambda *_: False, lr=5.0),
+        optim.ParamGroup(lambda *_: False, lr=5.0, may_be_empty=True),
     ]
 
     def gradients(step):
@@ -144,7 +142,7 @@ def steps_of(opt, param, gradients):
         (optim.Adam(0.1, weight_decay=0.5), np.float32(2), [-0.5], 1.9),
         (optim.Adam(0.1, weight_decay=0.5, decoupled_weight_decay=True), np.float32(2), [-0.5], 2),
         (optim.Adam(0.125), np.ones(3, np.float16), [[0, 1e-4, 2]], [1, 0.875, 0.875]),
-        (optim.Adam(0.1), np.complex64(3 + 4j), [6 + 8j], 2.9 + 3.9j),
+        (optim.Adam(0.1, conjugate_grads=False), np.complex64(3 + 4j), [6 + 8j], 2.9 + 3.9j),
         (optim.AdamW(0.1), np.float32(1), [1, None, None], 0.899),
         (optim.Adam(0.1), np.ones(2, np.float32), [[np.nan, np.inf]], [np.nan, np.nan]),
     ],
@@ -191,19 +189,19 @@ def test_leaves_that_are_not_parameters_pass_through():
     assert opt.step(stepped, {"sub": None}, state)[1].steps.tolist() == [1, 0]
 
 
-@IDLE_GROUP
 def test_groups_see_dotted_names():
     seen = []
-    opt = optim.Adam(groups=[optim.ParamGroup(lambda name, leaf: seen.append(name))])
+    opt = optim.Adam(
+        groups=[optim.ParamGroup(lambda name, leaf: seen.append(name), may_be_empty=True)]
+    )
     opt.init({"blocks": [{"value": jnp.ones(1)}], "head.bias": jnp.ones(1)})
     assert seen == ["blocks.0.value", "head.bias"]
 
 
-def test_a_group_that_earlier_ones_leave_nothing_is_warned_of():
+def test_a_group_that_earlier_ones_leave_nothing_is_refused():
     opt = optim.Adam(groups=[optim.ParamGroup(lambda *_: True)] * 2)
-    with pytest.warns(UserWarning, match=r"groups\[1\] selects no .* earlier group") as caught:
+    with pytest.raises(ValueError, match=r"groups\[1\] selects no .* earlier .*may_be_empty=True"):
         opt.init({"w": jnp.ones(1)})
-    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_step_counts_follow_their_parameters_into_a_tree_of_another_order():

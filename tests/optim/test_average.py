@@ -40,7 +40,10 @@ def test_half_precision_is_averaged_in_float32_and_other_leaves_pass_through():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: optim.WeightAverage(1.5), r"WeightAverage: decay must be in \[0, 1\], got 1.5"),
+        (
+            lambda: optim.WeightAverage(1.5),
+            r"WeightAverage: decay must be at least 0 and at most 1, got 1.5",
+        ),
         (lambda: optim.WeightAverage().update(jnp.ones(1), ()), "must be a WeightAverageState"),
         (
             lambda: optim.WeightAverage().update(

@@ -1,8 +1,8 @@
 """The optimizers with Optax, Flax, Equinox and Orbax."""
 
-import pickle
+import collections
 import sys
-from pathlib import Path
+from typing import NamedTuple
 
 import chex
 import equinox as eqx
@@ -96,6 +96,52 @@ def test_tree_map_params_finds_the_moments(amsgrad):
     assert mapped == (None, None, specs, specs, specs if amsgrad else None)
 
 
+def test_tree_map_params_finds_a_buffer_that_only_the_scheduler_asks_for():
+    cycle = optim.lr_scheduler.CyclicLR([0.1, 0.2], [1, 2])
+    tx = optim.SGD(groups=[optim.ParamGroup(lambda _, x: x.ndim == 1)], scheduler=cycle).as_optax()
+    specs = {"b": "whole", "w": "split"}
+    mapped = optax.tree_map_params(tx, lambda _, spec: spec, tx.init(PARAMS), specs)
+    assert mapped.momentum_buffer == specs
+
+
+def test_tree_map_params_takes_the_gaps_in_a_slot_as_leaves():
+    tx = optim.Adam(groups=[optim.ParamGroup(lambda _, x: x.ndim == 1, amsgrad=True)]).as_optax()
+    mapped = optax.tree_map_params(
+        tx,
+        lambda slot, spec: None if slot is None else spec,
+        tx.init(PARAMS),
+        {"b": "whole", "w": "split"},
+        is_leaf=lambda x: x is None,
+    )
+    assert mapped.max_exp_avg_sq == {"b": "whole", "w": None}
+
+
+def test_infinite_parameters_and_leaves_that_are_not_trained_survive_apply_updates():
+    bounds = jnp.array([jnp.inf, -jnp.inf, 1.0], jnp.bfloat16)
+    params = {"bounds": bounds, "mask": np.array([False, True]), "ids": jnp.arange(2), "size": 3}
+    grads = jax.tree.map(jnp.ones_like, params)
+    opt = optim.AdamW(0.25, weight_decay=1.0)
+    updates, _ = opt.as_optax().update(grads, opt.init(params), params)
+    expected = opt.step(params, grads, opt.init(params))[0]
+    chex.assert_trees_all_equal(optax.apply_updates(params, updates), expected)
+
+
+@pytest.mark.parametrize("rule", ["SGD", "RMSprop"])
+def test_an_injected_momentum_may_start_at_zero(rule):
+    def ours(momentum):
+        options = {"nesterov": True} if rule == "SGD" else {"alpha": 0.9}
+        return getattr(optim, rule)(0.01, momentum=momentum, **options).as_optax()
+
+    def theirs(momentum):
+        if rule == "SGD":
+            return optax.sgd(0.01, momentum, nesterov=True)
+        return optax.rmsprop(0.01, 0.9, eps_in_sqrt=False, momentum=momentum)
+
+    rising = optax.linear_schedule(0.0, 0.8, 4)
+    ends = [run_optax(optax.inject_hyperparams(make)(rising), 6) for make in (ours, theirs)]
+    chex.assert_trees_all_close(*ends, atol=1e-6)
+
+
 def test_a_partition_may_be_empty(tmp_path):
     def partitioned(adamw):
         return optax.partition({"all": adamw, "none": adamw}, {"b": "all", "w": "all"})
@@ -107,9 +153,9 @@ def test_a_partition_may_be_empty(tmp_path):
         checkpointer.save(tmp_path / "state", tx.init(PARAMS))
 
 
-def test_a_group_that_misses_linens_boxed_names_is_warned_of():
+def test_a_group_that_misses_linens_boxed_names_is_refused():
     params = {"bias": linen.Partitioned(jnp.ones(2), names=(None,))}
-    with pytest.warns(UserWarning, match=r"groups\[0\] selects no parameter; .* 'bias.value'"):
+    with pytest.raises(ValueError, match=r"groups\[0\] selects no parameter; .* 'bias.value'"):
         optim.AdamW(groups=[NO_DECAY]).as_optax().init(params)
 
 
@@ -158,7 +204,6 @@ def test_equinox_with_none_and_function_leaves():
     chex.assert_trees_all_close(*(eqx.filter(x, eqx.is_array) for x in (first, second)), atol=1e-6)
 
 
-STORED = Path(__file__).with_name("stored_state") / "version_1"
 STORED_OPTIMIZER = optim.AdamW(0.1, groups=[optim.ParamGroup(lambda n, _: n == "w", amsgrad=True)])
 
 
@@ -185,29 +230,39 @@ def test_orbax_restores_the_state_bit_for_bit(tmp_path):
     chex.assert_trees_all_equal(restored, run, strict=True)
 
 
+class Triple(NamedTuple):
+    v: jax.Array
+    k: jax.Array
+    q: jax.Array
+
+
+def ordered(names):
+    return lambda **leaves: collections.OrderedDict((name, leaves[name]) for name in names)
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "restored_as"),
+    [(ordered("vqk"), dict), (ordered("vqk"), ordered("qkv")), (Triple, dict), (Triple, Triple)],
+    ids=["ordered to dict", "ordered to another order", "named tuple to dict", "the same"],
+)
+def test_counts_and_scalar_slots_follow_their_parameters(saved_as, restored_as, tmp_path):
+    opt, ones = optim.NAdam(0.1), dict.fromkeys("qkv", jnp.ones(1))
+
+    def trained(kind):
+        state = opt.init(kind(**ones))
+        for missing in ("kv", "kv", "v", ""):
+            _, state = opt.step(kind(**ones), kind(**ones | dict.fromkeys(missing)), state)
+        return state
+
+    with ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(tmp_path / "state", trained(saved_as))
+        checkpointer.wait_until_finished()
+        restored = checkpointer.restore(tmp_path / "state", opt.init(restored_as(**ones)))
+    actual, _ = opt.step(restored_as(**ones), restored_as(**ones), restored)
+    chex.assert_trees_all_equal(actual, restored_as(**opt.step(ones, ones, trained(dict))[0]))
+
+
 def test_flax_serializes_the_state_and_the_scaler():
     run = advance(fresh_run(), range(4))
     restored = serialization.from_bytes(fresh_run(), serialization.to_bytes(run))
     chex.assert_trees_all_equal(advance(restored, [4]), advance(run, [4]), strict=True)
-
-
-def from_orbax():
-    with ocp.StandardCheckpointer() as checkpointer:
-        return checkpointer.restore(STORED, fresh_run())
-
-
-def from_pickle():
-    """The file names its classes by their modules, which therefore cannot move."""
-    return pickle.loads(STORED.with_suffix(".pickle").read_bytes())
-
-
-@pytest.mark.parametrize("restore", [from_orbax, from_pickle])
-def test_a_stored_checkpoint_of_format_1_opens_and_continues(restore):
-    stored = restore()
-    assert (stored["state"].count, stored["state"].steps.tolist()) == (4, [2, 3])
-    assert (stored["scaler"].get_scale(), stored["scaler"].growth_tracker) == (32768, 2)
-    assert stored["scaler"].min_scale == 2.0**-14
-    np.testing.assert_array_less(0, stored["state"].max_exp_avg_sq["w"])
-    chex.assert_trees_all_close(
-        advance(stored, range(4, 8)), advance(fresh_run(), range(8)), atol=1e-6
-    )

@@ -73,7 +73,7 @@ def train(rule, options, dtype=torch.float32, steps=100, shapes=ONE, schedule=No
     if schedule:
         after_step = schedule(torch.optim.lr_scheduler, reference).step
         scheduler = schedule(optim.lr_scheduler)
-    opt = getattr(optim, rule)(**options, scheduler=scheduler)
+    opt = getattr(optim, rule)(**options, scheduler=scheduler, conjugate_grads=False)
     params, state = run_both(
         opt,
         reference,
@@ -198,7 +198,7 @@ def test_options_are_refused_just_where_pytorch_refuses_them(rule):
         (lambda: optim.Muon().init({"b": jnp.ones(2)}), r"Muon.init: at params\['b'\]: .* matrix"),
         (lambda: optim.Muon().init(jnp.ones((1, 1), complex)), "must be real, got complex64"),
         (lambda: optim.Adafactor().init(jnp.ones(1, complex)), "must be real, got complex64"),
-        (lambda: optim.Muon(ns_steps=100), "Muon: ns_steps must be an int below 100"),
+        (lambda: optim.Muon(ns_steps=100), "Muon: ns_steps must be a whole number .* at most 99"),
         (lambda: optim.Muon(ns_coefficients=(1, 2)), "ns_coefficients must be 3 numbers"),
         (lambda: optim.SGD(groups=[optim.ParamGroup(max, eps=1)]), r"groups\[0\] sets eps"),
         (lambda: optim.SGD(scheduler=abs), "scheduler must be .* got a builtins"),
@@ -236,6 +236,21 @@ def test_the_unselected_parameters_form_the_last_group(rule, rest, expected):
     assert opt.get_last_lr(opt.init(params)) == expected
     with pytest.raises(ValueError, match=f"lr must have a rate for each of {len(expected)} groups"):
         opt.step(params, params, opt.init(params), lr=[0.1] * 3)
+
+
+def test_a_complex_gradient_needs_its_convention():
+    tensor = torch.tensor([2 - 1j, 0.5j], requires_grad=True)
+    params = interop.from_torch({"z": tensor, "x": torch.ones(1)})
+    grads = jax.grad(lambda p: jnp.sum(jnp.abs(p["z"] - 3j) ** 2))(params)
+    (tensor - 3j).abs().square().sum().backward()
+    torch.optim.RMSprop([tensor], 0.01).step()
+    for conjugate, given in ((True, grads), (False, jax.tree.map(jnp.conj, grads))):
+        opt = optim.RMSprop(0.01, conjugate_grads=conjugate)
+        assert_matches(jax.jit(opt.step)(params, given, opt.init(params))[0]["z"], tensor.detach())
+    opt = optim.RMSprop()
+    with pytest.raises(ValueError, match=r"params\['z'\]: .* complex.* conjugate_grads=True"):
+        opt.as_optax().update(grads, opt.init(params), params)
+    assert opt.step(params, grads | {"z": None}, opt.init(params))[1].steps.tolist() == [1, 0]
 
 
 def test_a_list_of_rates_replaces_every_groups():

@@ -78,7 +78,10 @@ def test_finite_gradients_whose_norm_overflows_are_no_overflow():
 
 @pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16, jnp.complex64])
 def test_the_fused_step_measures_any_dtype_under_vmap_and_grad(dtype):
-    opt, params = optim.AdamW(), {"w": jnp.ones(2, dtype), "unused": jnp.ones(1)}
+    opt, params = (
+        optim.AdamW(conjugate_grads=True),
+        {"w": jnp.ones(2, dtype), "unused": jnp.ones(1)},
+    )
     scaler, state = optim.GradScaler(init_scale=64), opt.init(params)
 
     def stats(grad):

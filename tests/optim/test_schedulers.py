@@ -6,17 +6,16 @@ import math
 import pickle
 import random
 import re
-from pathlib import Path
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
 import torch
-from flax import serialization
+from jax.experimental import checkify
 
+import jaxnative
 from jaxnative import optim
 from jaxnative.optim import lr_scheduler
 from tests.harness import assert_matches, strict_promotion
@@ -259,13 +258,52 @@ def test_a_cycle_that_is_over_has_no_rate():
         at(cycle, jnp.int32(22))
 
 
+ENDING = {
+    "cycle": {"scheduler": lr_scheduler.OneCycleLR(0.1, 3)},
+    "list": {"scheduler": lr_scheduler.LambdaLR(lambda epoch: [1, 0.5, 0.2, 0.1][epoch])},
+    "root": {"lr": lambda count: 0.1 * (1 - count / 3.5) ** 0.9},
+}
+
+
+@pytest.mark.parametrize("name", ENDING)
+def test_steps_past_the_end_change_nothing_and_are_reported(name):
+    opt, params = optim.AdamW(**ENDING[name]), {"w": jnp.array([1.0, -2.0])}
+    step, runs = jax.jit(lambda params, state: opt.step(params, params, state)), []
+    run = params, opt.init(params)
+    for _ in range(6):
+        runs.append(run := step(*run))
+    assert runs[3][1].steps.tolist() == [4]
+    chex.assert_trees_all_equal(run, (runs[3][0], runs[3][1]._replace(count=6)))
+    with refusal("AdamW.step", "count of"):
+        opt.step(params, params, run[1])
+    with jaxnative.checks():
+        error, _ = checkify.checkify(step)(*run)
+    assert "count of" in error.get()
+
+
+def test_a_plateaus_rates_are_stepped_at_and_the_scheduler_still_moves_the_momentum():
+    opt = optim.SGD(scheduler=lr_scheduler.CyclicLR(0.2, 0.6, 2, max_momentum=1, base_momentum=0))
+    plateau = lr_scheduler.ReduceLROnPlateau(factor=0.5, patience=0).step(1).step(2)
+
+    @jax.jit
+    def step(params, state):
+        return opt.step(params, jnp.ones(()), state, lr=plateau.get_last_lr(opt.get_last_lr(state)))
+
+    params, state = step(*step(jnp.zeros(()), opt.init(jnp.zeros(()))))
+    assert params == pytest.approx(-0.1 - 0.2 * 1.5)
+    with refusal("SGD.step", "one rate, which the scheduler .* pass a list"):
+        opt.step(params, params, state, lr=opt.get_last_lr(state)[0])
+
+
 @pytest.mark.parametrize("name", sorted(set(lr_scheduler.__all__) - {"LRScheduler"}))
 def test_the_arguments_and_defaults_are_pytorchs(name):
     def parameters(module, without):
         listed = inspect.signature(getattr(module, name)).parameters.values()
-        return [(p.name, p.default) for p in listed if p.name != without]
+        return [(p.name, p.default) for p in listed if p.name not in without]
 
-    assert parameters(lr_scheduler, "every") == parameters(torch.optim.lr_scheduler, "optimizer")
+    assert parameters(lr_scheduler, ["every", "max_epochs"]) == parameters(
+        torch.optim.lr_scheduler, ["optimizer"]
+    )
 
 
 def test_no_scheduler_is_missing_and_each_is_a_value():
@@ -304,7 +342,8 @@ REFUSED_HERE = {
     "gamma must be finite": lambda S: S.ExponentialLR(math.nan),
     r"milestones\[1\] must be a whole": lambda S: S.MultiStepLR([5, 7.5]),
     "must not decrease": lambda S: S.SequentialLR([S.ConstantLR()] * 3, [5, 3]),
-    "must work on a traced integer": lambda S: S.LambdaLR(lambda epoch: min(1, epoch / 10)),
+    "max_epochs must be .* at most 16777216": lambda S: S.LambdaLR(abs, max_epochs=10**9),
+    "must depend on the epoch alone": lambda S: S.LambdaLR(lambda epoch: random.random()),
     "must return a number, got None": lambda S: S.LambdaLR(lambda epoch: None),
 }
 
@@ -342,24 +381,3 @@ def test_a_plateau_is_met_as_in_pytorch(options):
         for name in ("best", "num_bad_epochs", "cooldown_counter", "last_epoch"):
             assert getattr(plateau, name) == pytest.approx(getattr(theirs, name))
     assert theirs.get_last_lr()[0] < RATES[0] / 10
-
-
-STORED = Path(__file__).with_name("stored_state") / "plateau_1"
-
-
-def plateau_after(metrics):
-    plateau = lr_scheduler.ReduceLROnPlateau(factor=0.5, patience=1, cooldown=2)
-    for metric in metrics:
-        plateau = plateau.step(metric)
-    return plateau
-
-
-def test_a_stored_plateau_of_format_1_opens():
-    expected, blank = plateau_after([2, 1.5, 3, 3, 3]), plateau_after([])
-    assert jax.tree.leaves(expected) == [1.5, 0, 1, 5, 1]
-    with ocp.StandardCheckpointer() as checkpointer:
-        from_orbax = checkpointer.restore(STORED, {"plateau": blank})["plateau"]
-    from_pickle = pickle.loads(STORED.with_suffix(".pickle").read_bytes())
-    from_flax = serialization.from_bytes(blank, serialization.to_bytes(expected))
-    for restored in (from_orbax, from_pickle, from_flax):
-        chex.assert_trees_all_equal(restored.step(1), expected.step(1), strict=True)

@@ -27,7 +27,8 @@ def train(rule, lr):
     group = optim.ParamGroup(
         lambda _, leaf: leaf.size == 3, lr=lambda n: 0.1 / (1 + n.astype(float))
     )
-    opt, scaler = full(rule, lr=lr, groups=[group], kahan_sum=True), optim.GradScaler(init_scale=4)
+    opt = full(rule, lr=lr, groups=[group], kahan_sum=True, conjugate_grads=True)
+    scaler = optim.GradScaler(init_scale=4)
     params, state, scaler, stats = scaler.step(opt, start, start, opt.init(start), max_grad_norm=1)
     grads, found_inf = scaler.unscale(params)
     grads, norm = optim.clip_grad_norm(grads, 0.5, 1)

@@ -136,6 +136,10 @@ def _fused(
 
     def gather(param: Array, grad: Array, mean: Array, square: Array, peak: Array | None) -> Arrays:
         check_leaf(param, grads=grad, exp_avgs=mean, exp_avg_sqs=square, max_exp_avg_sqs=peak)
+        if jnp.iscomplexobj(param):  # jax.grad and PyTorch give conjugate gradients.
+            raise TypeError(
+                f"the parameter must be real, got {param.dtype}; use optim.Adam(conjugate_grads=)"
+            )
         leaf = {"param": param, "exp_avg": mean, "exp_avg_sq": square}
         return leaf if peak is None else leaf | {"max_exp_avg_sq": peak}
 

@@ -16,9 +16,10 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.errors import named_errors
 from jaxnative._core.types import Scalar, Static, Tensor
 from jaxnative._core.value_checks import require
-from jaxnative.optim._scheduler import LRScheduler
-from jaxnative.optim.lr_scheduler._curves import LAST_EPOCH, as_float, reached
-from jaxnative.optim.lr_scheduler._options import Check, of_group, whole
+from jaxnative.optim._checks import Check, of_group, whole
+from jaxnative.optim._schedule_functions import NO_RATE
+from jaxnative.optim._scheduler import LAST_EPOCH, LRScheduler
+from jaxnative.optim.lr_scheduler._curves import as_float, reached
 
 _EPOCHS_IN_BLOCK = 2048
 
@@ -97,6 +98,19 @@ class Curve(LRScheduler):
     def _counts(self) -> float:
         return (self._epochs - self._first_epoch) * self.every
 
+    @property
+    def _calls_a_function(self) -> bool:
+        """Whether the rate depends on a function of the user's, which may have no value."""
+        return False
+
+    @property
+    def _may_end(self) -> bool:
+        return self._calls_a_function or self._counts < math.inf
+
+    @property
+    def _cycles_momentum(self) -> bool:
+        return bool(getattr(self, "cycle_momentum", False))
+
     @abc.abstractmethod
     def _rate(self, epoch: Array, group: Group) -> Scalar: ...
 
@@ -107,6 +121,10 @@ class Curve(LRScheduler):
     def _initial_lr(self, group: Group, is_first: bool) -> Scalar:
         """The rate that schedulers made after this one start from, as its ``initial_lr``."""
         return group.lr
+
+    def _group_keys(self, group: Group) -> dict[str, Scalar]:
+        """What PyTorch's scheduler keeps in each of its optimizer's ``param_groups``."""
+        return {"initial_lr": self._initial_lr(group, True)}
 
     @property
     def _overwrites(self) -> bool:
@@ -130,6 +148,8 @@ def _options_at(
         message = f"the schedule ends at a count of {curve._counts - 1}, got {{count}}"
         require(~is_over, message, count=count)
         lr = jnp.where(is_over, jnp.nan, lr)
+    if curve._calls_a_function:
+        require(~jnp.isnan(lr), NO_RATE, count=count)
     return {"lr": as_float(lr)} | ({} if momentum is None else {"momentum": as_float(momentum)})
 
 

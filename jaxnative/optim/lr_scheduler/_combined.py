@@ -11,12 +11,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
+from jaxnative.optim._checks import each, whole
+from jaxnative.optim._scheduler import LAST_EPOCH
 from jaxnative.optim.lr_scheduler._base import Curve, Group, Move, replay
 from jaxnative.optim.lr_scheduler._cosines import CosineAnnealingLR
-from jaxnative.optim.lr_scheduler._curves import LAST_EPOCH, reached, split
+from jaxnative.optim.lr_scheduler._curves import reached, split
 from jaxnative.optim.lr_scheduler._cycles import CyclicLR
 from jaxnative.optim.lr_scheduler._factors import Factor, MultiplicativeLR
-from jaxnative.optim.lr_scheduler._options import each, whole
 
 
 def _scheduler(name: str, value: Any) -> Curve:
@@ -55,9 +56,21 @@ class _Combined(Curve):
     def _initial_lr(self, group: Group, is_first: bool) -> Scalar:
         return self._starts(group, is_first)[-1].lr
 
+    def _group_keys(self, group: Group) -> dict[str, Scalar]:
+        keys = (part._group_keys(group) for part in self.schedulers)
+        return {key: x for own in keys for key, x in own.items()} | super()._group_keys(group)
+
     @property
     def _overwrites(self) -> bool:
         return False
+
+    @property
+    def _calls_a_function(self) -> bool:
+        return any(part._calls_a_function for part in self.schedulers)
+
+    @property
+    def _cycles_momentum(self) -> bool:
+        return any(part._cycles_momentum for part in self.schedulers)
 
 
 class _Turn(NamedTuple):
@@ -73,6 +86,12 @@ class _Turn(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class SequentialLR(_Combined):
     """Uses each scheduler in turn, from its own epoch 0, changing at the epochs in ``milestones``.
+
+    Args:
+        schedulers: Any but ``ReduceLROnPlateau``.
+        milestones: The epoch at which each scheduler after the first takes over.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
 
     >>> from jaxnative.optim.lr_scheduler import CosineAnnealingLR, LinearLR, SequentialLR
     >>> scheduler = SequentialLR([LinearLR(0.01, total_iters=5), CosineAnnealingLR(85)], [5])
@@ -152,6 +171,10 @@ class ChainedScheduler(_Combined):
 
     With a ``CosineAnnealingLR`` or a ``SequentialLR`` among them the rate may have no formula, and
     each step takes time in proportion to the epoch.
+
+    Args:
+        schedulers: Any but ``ReduceLROnPlateau``. Each may have an ``every`` of its own.
+        every: How many of the optimizer's steps there are in an epoch.
 
     >>> from jaxnative.optim.lr_scheduler import ChainedScheduler, ExponentialLR, LinearLR
     >>> scheduler = ChainedScheduler([LinearLR(0.01, total_iters=500), ExponentialLR(0.9999)])

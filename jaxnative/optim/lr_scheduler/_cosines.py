@@ -9,21 +9,27 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
+from jaxnative.optim._checks import NOT_NEGATIVE, POSITIVE, whole
+from jaxnative.optim._scheduler import LAST_EPOCH
 from jaxnative.optim.lr_scheduler._base import Curve, Group, Move
 from jaxnative.optim.lr_scheduler._curves import (
-    LAST_EPOCH,
     as_float,
     cosine_ramp,
     log_ratio,
     split,
     until,
 )
-from jaxnative.optim.lr_scheduler._options import NOT_NEGATIVE, POSITIVE, whole
 
 
 @dataclasses.dataclass(frozen=True)
 class CosineAnnealingLR(Curve):
     """Takes the rate down to ``eta_min`` in ``T_max`` epochs along a cosine, which then rises.
+
+    Args:
+        T_max: The epoch with the lowest rate.
+        eta_min: That rate, for every group.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
 
     >>> scheduler = optim.lr_scheduler.CosineAnnealingLR(T_max=90, every=5005)
     """
@@ -59,6 +65,9 @@ class CosineAnnealingWarmRestarts(Curve):
     Args:
         T_0: The epochs until the first restart.
         T_mult: How many times longer each descent is than the one before.
+        eta_min: The rate that each descent approaches, for every group.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
 
     >>> scheduler = optim.lr_scheduler.CosineAnnealingWarmRestarts(T_0=1000, T_mult=2)
     """

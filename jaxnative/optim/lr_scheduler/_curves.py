@@ -1,16 +1,13 @@
 """Functions of an int32 epoch that keep float32's precision however long the run."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.dtypes import canonical
-
-LAST_EPOCH = 2**31 - 1
+from jaxnative.optim._scheduler import LAST_EPOCH
 
 
 def as_float(value: Any) -> Array:
@@ -52,17 +49,3 @@ def log_ratio(new: Array, old: Array) -> Array:
 def cosine_ramp(share: Array) -> Array:
     """Half a cosine wave, from 0 to 1 as ``share`` goes, without the cancellation near 0."""
     return jnp.sin(share * (math.pi / 2)) ** 2
-
-
-def call_traced(name: str, function: Callable[[Any], Any], argument: Array) -> Any:
-    """Calls a user's function on a traced integer."""
-    try:
-        result = function(argument)
-    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-        raise TypeError(
-            f"{name} must work on a traced integer, which {function!r} does not: write it with "
-            "jnp.where and jnp.minimum, or tabulate it with interop.run_from_torch(..., steps=)"
-        ) from error
-    if not isinstance(result, int | float) and getattr(result, "shape", None) != ():
-        raise TypeError(f"{name} must return a number, got {result!r}")
-    return result

@@ -4,23 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal
+from collections.abc import Sequence
+from typing import ClassVar, Literal
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
-from jaxnative.optim.lr_scheduler._base import Curve, Group, Move
-from jaxnative.optim.lr_scheduler._curves import (
-    as_float,
-    call_traced,
-    cosine_ramp,
-    log_power,
-    split,
-    until,
-)
-from jaxnative.optim.lr_scheduler._options import (
+from jaxnative.optim._checks import (
     FRACTION,
     NOT_NEGATIVE,
     POSITIVE,
@@ -29,6 +20,15 @@ from jaxnative.optim.lr_scheduler._options import (
     optional,
     per_group,
     whole,
+)
+from jaxnative.optim._schedule_functions import MAX_EPOCHS, Schedule, value_at
+from jaxnative.optim.lr_scheduler._base import Curve, Group, Move
+from jaxnative.optim.lr_scheduler._curves import (
+    as_float,
+    cosine_ramp,
+    log_power,
+    split,
+    until,
 )
 
 _SHARED_CHECKS = {
@@ -46,10 +46,21 @@ class CyclicLR(Curve):
     The optimizer's own ``lr`` is not used. A rate or a momentum may be a list, one for each group.
 
     Args:
+        base_lr: The rate at which each cycle starts and ends.
+        max_lr: The rate at the peak of a cycle of full height.
+        step_size_up: The epochs in which the rate rises.
+        step_size_down: The epochs in which it falls. By default as many.
         mode: The height of the peaks stays, halves each cycle, or shrinks by ``gamma`` each epoch.
-        scale_fn: Replaces ``mode``. It gives that height's factor from a traced int32: the
-            cycle, counted from 1, or the epoch, as ``scale_mode`` says.
+        gamma: The factor of each epoch, for ``"exp_range"``.
+        scale_fn: Replaces ``mode``. It gives that height's factor, and is written as for
+            ``LambdaLR``.
+        scale_mode: Whether ``scale_fn`` takes the cycle, counted from 1, or the epoch.
         cycle_momentum: Whether momentum, or ``beta1``, falls as the rate rises.
+        base_momentum: The momentum at the highest rate.
+        max_momentum: The momentum at the lowest rate.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
+        max_epochs: As for ``LambdaLR``, in the units of ``scale_mode``.
 
     >>> scheduler = optim.lr_scheduler.CyclicLR(0.01, 0.1, step_size_up=500, mode="triangular2")
     """
@@ -60,12 +71,13 @@ class CyclicLR(Curve):
     step_size_down: int | None = None
     mode: Literal["triangular", "triangular2", "exp_range"] = "triangular"
     gamma: float = 1.0
-    scale_fn: Callable[[Any], Scalar] | None = None
+    scale_fn: Schedule | None = None
     scale_mode: Literal["cycle", "iterations"] = "cycle"
     cycle_momentum: bool = True
     base_momentum: float | Sequence[float] = 0.8
     max_momentum: float | Sequence[float] = 0.9
     last_epoch: int = -1
+    max_epochs: int | None = dataclasses.field(default=None, kw_only=True)
 
     _checks: ClassVar = {
         "base_lr": per_group(NOT_NEGATIVE),
@@ -75,7 +87,12 @@ class CyclicLR(Curve):
         "gamma": NOT_NEGATIVE,
         "scale_fn": optional(function),
         "scale_mode": one_of("cycle", "iterations"),
+        "max_epochs": MAX_EPOCHS,
     }
+
+    @property
+    def _calls_a_function(self) -> bool:
+        return self.scale_fn is not None
 
     def _check_together(self) -> None:
         if self.scale_fn is None:
@@ -90,7 +107,7 @@ class CyclicLR(Curve):
             height = jnp.minimum(height, until(rest, up + down) / float(down))
         if self.scale_fn is not None:
             argument = cycles + 1 if self.scale_mode == "cycle" else epoch
-            height *= call_traced("scale_fn", self.scale_fn, argument)
+            height *= value_at("scale_fn", self.scale_fn, argument, self.max_epochs)
         elif self.mode == "triangular2":
             height *= jnp.exp(log_power(0.5, cycles))
         elif self.mode == "exp_range":
@@ -118,14 +135,23 @@ class OneCycleLR(Curve):
     """Raises the rate from ``max_lr / div_factor`` to ``max_lr``, and then lowers it far below.
 
     The optimizer's own ``lr`` is not used. A rate or a momentum may be a list, one for each group.
-    Past ``total_steps`` an eager call raises, and a traced one has a rate of NaN.
+    Past ``total_steps`` an eager step raises, and a traced one changes no parameter.
 
     Args:
-        total_steps: By default ``epochs * steps_per_epoch``.
+        max_lr: The rate at the peak.
+        total_steps: How often the scheduler advances. By default ``epochs * steps_per_epoch``.
+        epochs: The passes over the data, in place of ``total_steps``.
+        steps_per_epoch: The steps in each of those.
         pct_start: The share of the steps in which the rate rises.
+        anneal_strategy: Whether each phase is half a cosine wave or a straight line.
         cycle_momentum: Whether momentum, or ``beta1``, falls as the rate rises.
+        base_momentum: The momentum at the highest rate.
+        max_momentum: The momentum at the lowest rate.
+        div_factor: The peak over the first rate.
         final_div_factor: The first rate over the last.
         three_phase: Whether the rate returns to the first as fast as it rose, before it falls on.
+        last_epoch: How often the scheduler has advanced before the first step, less 1.
+        every: How many of the optimizer's steps there are to one of the scheduler's.
 
     >>> scheduler = optim.lr_scheduler.OneCycleLR(max_lr=0.1, total_steps=10_000)
     """
@@ -196,3 +222,9 @@ class OneCycleLR(Curve):
 
     def _initial_lr(self, group: Group, is_first: bool) -> Scalar:
         return self._own("max_lr", group) / self.div_factor
+
+    def _group_keys(self, group: Group) -> dict[str, Scalar]:
+        names = ["max_lr", *["max_momentum", "base_momentum"] * self.cycle_momentum]
+        first = self._initial_lr(group, True)
+        rates = {"initial_lr": first, "min_lr": first / self.final_div_factor}
+        return rates | {name: self._own(name, group) for name in names}

@@ -5,25 +5,14 @@ from __future__ import annotations
 import abc
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
-from jaxnative.optim.lr_scheduler._base import Curve, Group, Move, replay
-from jaxnative.optim.lr_scheduler._curves import (
-    LAST_EPOCH,
-    as_float,
-    call_traced,
-    log_power,
-    log_ratio,
-    reached,
-    split,
-    until,
-)
-from jaxnative.optim.lr_scheduler._options import (
+from jaxnative.optim._checks import (
     FRACTION,
     NOT_NEGATIVE,
     each,
@@ -31,6 +20,17 @@ from jaxnative.optim.lr_scheduler._options import (
     number,
     per_group,
     whole,
+)
+from jaxnative.optim._schedule_functions import MAX_EPOCHS, Schedule, constant_of, value_at
+from jaxnative.optim._scheduler import LAST_EPOCH
+from jaxnative.optim.lr_scheduler._base import Curve, Group, Move, replay
+from jaxnative.optim.lr_scheduler._curves import (
+    as_float,
+    log_power,
+    log_ratio,
+    reached,
+    split,
+    until,
 )
 
 
@@ -74,8 +74,11 @@ class _Decay(Factor):
 class StepLR(_Decay):
     """Multiplies the rate by ``gamma`` every ``step_size`` epochs.
 
-    An epoch, in any scheduler, is ``every`` calls of the optimizer, and the first call is in
-    epoch ``last_epoch + 1``.
+    Args:
+        step_size: The epochs between two changes.
+        gamma: The factor of each change.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
 
     >>> scheduler = optim.lr_scheduler.StepLR(step_size=30, gamma=0.1, every=5005)
     """
@@ -93,6 +96,12 @@ class StepLR(_Decay):
 @dataclasses.dataclass(frozen=True)
 class MultiStepLR(_Decay):
     """Multiplies the rate by ``gamma`` at each of the epochs in ``milestones``.
+
+    Args:
+        milestones: Epochs, in any order. One that is listed twice counts twice.
+        gamma: The factor of each change.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
 
     >>> scheduler = optim.lr_scheduler.MultiStepLR([30, 60, 80], every=5005)
     """
@@ -112,6 +121,11 @@ class MultiStepLR(_Decay):
 class ExponentialLR(_Decay):
     """Multiplies the rate by ``gamma`` every epoch.
 
+    Args:
+        gamma: The factor of each epoch.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
+
     >>> scheduler = optim.lr_scheduler.ExponentialLR(gamma=0.9999)
     """
 
@@ -127,6 +141,12 @@ class ExponentialLR(_Decay):
 @dataclasses.dataclass(frozen=True)
 class ConstantLR(Factor):
     """Multiplies the rate by ``factor`` until epoch ``total_iters``, or for good if that is 0.
+
+    Args:
+        factor: From 0 to 1.
+        total_iters: The first epoch that has the full rate.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
 
     >>> scheduler = optim.lr_scheduler.ConstantLR(factor=0.1, total_iters=500)
     """
@@ -154,6 +174,13 @@ def _progress(epoch: Array, total: float) -> tuple[Array, Array]:
 class LinearLR(Factor):
     """Moves a factor on the rate from ``start_factor`` to ``end_factor`` in ``total_iters`` epochs.
 
+    Args:
+        start_factor: The factor in epoch 0, above 0 and at most 1.
+        end_factor: The factor at which it stays, from 0 to 1.
+        total_iters: The first epoch that has ``end_factor``.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
+
     >>> warm_up = optim.lr_scheduler.LinearLR(start_factor=0.01, total_iters=500)
     """
 
@@ -163,7 +190,7 @@ class LinearLR(Factor):
     last_epoch: int = -1
 
     _checks: ClassVar = {
-        "start_factor": number(0, 1, excluding=0),
+        "start_factor": number(0, 1, excluding=(0,)),
         "end_factor": FRACTION,
         "total_iters": NOT_NEGATIVE,
     }
@@ -176,6 +203,12 @@ class LinearLR(Factor):
 @dataclasses.dataclass(frozen=True)
 class PolynomialLR(Factor):
     """Takes the rate to 0 in ``total_iters`` epochs, as a ``power`` of the share that is left.
+
+    Args:
+        total_iters: The first epoch whose rate is 0.
+        power: The exponent. With 1, the rate falls in a straight line.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
 
     >>> scheduler = optim.lr_scheduler.PolynomialLR(total_iters=10_000, power=0.9)
     """
@@ -191,47 +224,62 @@ class PolynomialLR(Factor):
 
 
 @dataclasses.dataclass(frozen=True)
-class LambdaLR(Curve):
-    """Multiplies each group's own rate by ``lr_lambda(epoch)``.
-
-    Args:
-        lr_lambda: A function of a traced int32, or a list with one for each group.
-
-    >>> warm_up = optim.lr_scheduler.LambdaLR(lambda epoch: jnp.minimum(1, epoch / 500))
-    """
-
-    lr_lambda: Callable[[Any], Scalar] | Sequence[Callable[[Any], Scalar]]
+class _WithFunction(Curve):
+    lr_lambda: Schedule | Sequence[Schedule]
     last_epoch: int = -1
+    max_epochs: int | None = dataclasses.field(default=None, kw_only=True)
 
-    _checks: ClassVar = {"lr_lambda": per_group(function)}
+    _checks: ClassVar = {"lr_lambda": per_group(function), "max_epochs": MAX_EPOCHS}
 
-    def _rate(self, epoch: Array, group: Group) -> Scalar:
-        return group.lr * call_traced("lr_lambda", self._own("lr_lambda", group), epoch)
+    @property
+    def _calls_a_function(self) -> bool:
+        return True
+
+    def _multiplier(self, epoch: Array, group: Group, *, log: bool = False) -> Array:
+        own = self._own("lr_lambda", group)
+        return value_at("lr_lambda", own, epoch, self.max_epochs, log=log)
 
 
 @dataclasses.dataclass(frozen=True)
-class MultiplicativeLR(Factor):
-    """Multiplies the rate by ``lr_lambda(epoch)`` on entering each epoch after the first.
+class LambdaLR(_WithFunction):
+    """Multiplies each group's own rate by ``lr_lambda(epoch)``.
 
     Args:
-        lr_lambda: A function of a traced int32, or a list with one for each group. Unless it
-            returns a Python number, each step takes time in proportion to the epoch.
+        lr_lambda: A function of the epoch alone, or a list with one for each group. It gives what
+            it gives for a Python int, and may use ``if``, ``min`` and ``math``, or ``jax.numpy``.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
+        max_epochs: If the function cannot be traced, tabulate just this many epochs, each exactly.
+            By default the first 2^20 are exact, and later ones are sampled.
+
+    >>> warm_up = optim.lr_scheduler.LambdaLR(lambda epoch: min(1, epoch / 500))
+    """
+
+    def _rate(self, epoch: Array, group: Group) -> Scalar:
+        return group.lr * self._multiplier(epoch, group)
+
+
+@dataclasses.dataclass(frozen=True)
+class MultiplicativeLR(_WithFunction, Factor):
+    """Multiplies the rate by ``lr_lambda(epoch)`` on entering each epoch after the first.
+
+    Unless the function ignores its argument, each step takes time in proportion to the epoch.
+
+    Args:
+        lr_lambda: A function of the epoch alone, or a list with one for each group. It gives what
+            it gives for a Python int, and may use ``if``, ``min`` and ``math``, or ``jax.numpy``.
+        last_epoch: The optimizer's first step is in epoch ``last_epoch + 1``.
+        every: How many of the optimizer's steps there are in an epoch.
+        max_epochs: If the function cannot be traced, tabulate just this many epochs, each exactly.
+            By default the first 2^20 are exact, and later ones are sampled.
 
     >>> scheduler = optim.lr_scheduler.MultiplicativeLR(lambda epoch: 0.95, every=1000)
     """
 
-    lr_lambda: Callable[[Any], Scalar] | Sequence[Callable[[Any], Scalar]]
-    last_epoch: int = -1
-
-    _checks: ClassVar = {"lr_lambda": per_group(function)}
-
-    def _multiplier(self, epoch: Array, group: Group) -> Scalar:
-        return call_traced("lr_lambda", self._own("lr_lambda", group), epoch)
-
     def _log_step(self, epoch: Array, group: Group) -> Scalar:
-        return jnp.where(epoch == 0, 0, jnp.log(as_float(self._multiplier(epoch, group))))
+        return jnp.where(epoch == 0, 0, self._multiplier(epoch, group, log=True))
 
     def _factor(self, epoch: Array, group: Group) -> Scalar:
-        if isinstance(constant := self._multiplier(epoch, group), int | float):
+        if (constant := constant_of("lr_lambda", self._own("lr_lambda", group), epoch)) is not None:
             return jnp.exp(log_power(NOT_NEGATIVE("the result of lr_lambda", constant), epoch))
         return replay(lambda epoch: self._moves(epoch, group), 1.0, jnp.int32(0), epoch)

@@ -14,8 +14,7 @@ from jaxnative._core.errors import entry_point, named_errors
 from jaxnative._core.promotion import one_element
 from jaxnative._core.pytrees import Frozen, register
 from jaxnative._core.types import Scalar, Tensor, Tree
-from jaxnative.optim.lr_scheduler._curves import LAST_EPOCH, as_float
-from jaxnative.optim.lr_scheduler._options import (
+from jaxnative.optim._checks import (
     NOT_NEGATIVE,
     number,
     of_group,
@@ -23,10 +22,12 @@ from jaxnative.optim.lr_scheduler._options import (
     per_group,
     whole,
 )
+from jaxnative.optim._scheduler import LAST_EPOCH
+from jaxnative.optim.lr_scheduler._curves import as_float
 
 _CHECKS = {
     "mode": one_of("min", "max"),
-    "factor": number(0, 1, excluding=1),
+    "factor": number(0, 1, excluding=(1,)),
     "patience": whole(0),
     "threshold": number(),
     "threshold_mode": one_of("rel", "abs"),
@@ -44,8 +45,11 @@ class ReduceLROnPlateau(Frozen):
     ``cooldown_counter``, ``last_epoch`` and ``reductions``.
 
     Args:
+        mode: Whether a lower or a higher metric is better.
+        factor: What each reduction multiplies the rates by.
         patience: How many steps without improvement are let pass.
         threshold: The least change that is an improvement, as ``threshold_mode`` measures it.
+        threshold_mode: Whether that is a share of the best metric, or an absolute amount.
         cooldown: How many steps after a reduction are not counted against ``patience``.
         min_lr: The rate falls no further. It may be a list, with one for each group.
         eps: A reduction of no more than this is not made.

@@ -84,5 +84,10 @@ def test_fused_adam_names_the_leaf_that_does_not_fit():
     )
 
 
+def test_complex_parameters_are_left_to_the_optimizer():
+    z, options = [jnp.ones(1, jnp.complex64)], OPTIONS | {"amsgrad": False, "maximize": False}
+    assert_refused(ops.fused_adam, z, z, z, z, [], [1], **options, match="conjugate_grads=")
+
+
 def test_atens_spelling_is_the_op():
     assert (ops._fused_adam, ops._fused_adamw) == (ops.fused_adam, ops.fused_adamw)

@@ -1,0 +1,70 @@
+"""Keeps each parameter's step count with that parameter, whatever a state is restored into.
+
+A state's vectors have an element for each parameter, in the order of its slots' leaves. But a
+checkpointer matches leaves by name, and an ``OrderedDict`` or a dataclass has another order than a
+``dict``. So where that would change a vector, the vectors are stored in the order of a ``dict``,
+and the step counts are stored as ``-1 - n`` to show it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnative._core.compilation import compiled
+from jaxnative._core.types import Tree
+from jaxnative._kernels.optim.formula import Arrays
+from jaxnative.optim._state import Parameters
+
+
+def read_vectors(model: Parameters, vectors: Arrays, slot: Tree) -> Arrays:
+    """A state's ``steps`` and scalar slots in the order of ``model``. ``slot`` is a tree of it."""
+    vectors_read: Arrays = _read(vectors, _sorted_positions(model), tuple(model.positions_in(slot)))
+    return vectors_read
+
+
+def write_vectors(model: Parameters, vectors: Arrays) -> Arrays:
+    """The inverse of ``read_vectors``, for a state whose slots are laid out as ``model`` is."""
+    positions = _sorted_positions(model)
+    return vectors if _is_identity(positions) else _write(vectors, positions)
+
+
+def _sorted_positions(model: Parameters) -> tuple[int, ...]:
+    """Where each parameter would come if every node that has names were a ``dict``."""
+    keys = [tuple(map(_sort_key, path)) for path in model.paths]
+    try:
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+    except TypeError:  # No dict can have such keys.
+        return tuple(range(len(keys)))
+    return tuple(np.argsort(order).tolist())
+
+
+def _sort_key(entry: Any) -> Any:
+    """An attribute's name, a dict's key, or a position."""
+    return next((getattr(entry, x) for x in ("name", "key", "idx") if hasattr(entry, x)), entry)
+
+
+def _is_identity(positions: tuple[int, ...]) -> bool:
+    return positions == tuple(range(len(positions)))
+
+
+@compiled(name="step")
+def _read(vectors: Tree, by_name: tuple[int, ...], by_leaf: tuple[int, ...]) -> Arrays:
+    is_sorted = vectors["steps"] < 0
+    vectors = vectors | {"steps": jnp.maximum(vectors["steps"], ~vectors["steps"])}
+    if _is_identity(by_name) and _is_identity(by_leaf):
+        return dict(vectors)
+    return {
+        name: jnp.where(is_sorted, vector[np.array(by_name)], vector[np.array(by_leaf)])
+        for name, vector in vectors.items()
+    }
+
+
+@compiled(name="step")
+def _write(vectors: Tree, positions: tuple[int, ...]) -> Arrays:
+    moved = {name: vector[np.argsort(positions)] for name, vector in vectors.items()}
+    # Were they equal only under this permutation, a third order would still read them wrongly.
+    differ = jnp.array([jnp.any(vector != vector[0]) for vector in vectors.values()]).any()
+    return moved | {"steps": jnp.where(differ, ~moved["steps"], moved["steps"])}
