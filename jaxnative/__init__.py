@@ -38,7 +38,7 @@ __all__ = [
     "signal",
     "special",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _explain_missing_names(_sys.modules[__name__], nn.functional, nn.init, signal.windows)
 _explain_missing_names(fft, linalg, special)

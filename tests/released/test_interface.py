@@ -1,6 +1,7 @@
-"""A program written against a release keeps working.
+"""A program that follows a release's manual keeps working.
 
-``interface.txt`` lists the names and parameters that version 0.1.0 had. Lines are only added.
+``interface.txt`` lists the names and parameters that the manual of version 0.1.0 shows. A line is
+changed or removed only together with an upgrade step in the changelog.
 """
 
 import ast
@@ -18,9 +19,10 @@ LINES = Path(__file__).with_name("interface.txt").read_text("utf-8").splitlines(
 def incompatibility(function, parameters):
     """Why a call that fitted ``parameters`` might not fit ``function``, or None."""
     old = ast.parse(f"def f({parameters}: ...").body[0].args
-    new = inspect.signature(function).parameters
+    new = dict(inspect.signature(function).parameters)
+    new.pop("self", None)
     positional = [name for name, p in new.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    names = [argument.arg for argument in old.args]
+    names = [argument.arg for argument in (*old.posonlyargs, *old.args)]
     if positional[: len(names)] != names:
         return f"its positional parameters are {positional}"
     if old.vararg and old.vararg.arg not in new:
