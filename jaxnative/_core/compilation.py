@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast, overload
 
@@ -17,10 +18,11 @@ from jaxnative._core.arguments import (
     resolve_aliases,
 )
 from jaxnative._core.errors import BAD_INPUT, F, name_error
+from jaxnative._core.marks import mark_arguments_unless, mark_results_unless
 from jaxnative._core.parameters import Parameter, read_parameters
 from jaxnative._core.settings import is_jit_disabled, own_settings
 from jaxnative._core.types import Role
-from jaxnative._core.value_checks import Verdict, collect_verdicts, settle
+from jaxnative._core.value_checks import Verdict, collect_verdicts, is_traced, settle
 from jaxnative._xla.cutting import reaches
 
 _PLAIN_STATIC_TYPES = frozenset({bool, int, str, type(None)})
@@ -83,6 +85,28 @@ def compile_with(body: F, interface: Interface, name: str) -> F:
             return value
         return admit_static(key, value) if key in static else admit_traced(key, value)
 
+    def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            return jitted()(*args, **kwargs)
+        except OverflowError:
+            arguments = bind(args, kwargs)
+            fixed = {key: arguments.pop(key) for key in static & arguments.keys()}
+            return _with_wide_ints(functools.partial(jitted(), **fixed), arguments)
+
+    def marked(result: Any, holds: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Calls the body again on arguments with marked gradients, since it may drop a cotangent.
+
+        The trace is cached, and of the first call only the verdicts stay alive.
+        """
+        valid = functools.reduce(lax.bitwise_and, holds)
+        given = args, kwargs
+        with own_settings():
+            guarded = mark_arguments_unless(valid, given)
+        if any(map(operator.is_not, jax.tree.leaves(guarded), jax.tree.leaves(given))):
+            result, _ = run(*guarded)
+        with own_settings():
+            return mark_results_unless(valid, result)
+
     @functools.wraps(body)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
@@ -92,14 +116,11 @@ def compile_with(body: F, interface: Interface, name: str) -> F:
                 kwargs = resolve_aliases(kwargs, aliases) if aliases else kwargs
                 for key, value in kwargs.items():
                     kwargs[key] = admit(key, value)
-            try:
-                result, verdicts = jitted()(*args, **kwargs)
-            except OverflowError:
-                arguments = bind(args, kwargs)
-                fixed = {key: arguments.pop(key) for key in static & arguments.keys()}
-                result, verdicts = _with_wide_ints(functools.partial(jitted(), **fixed), arguments)
+            result, verdicts = run(args, kwargs)
             if verdicts:
                 settle(verdicts, name)
+                if holds := [v.holds for v in verdicts if v.marks_results and is_traced(v.holds)]:
+                    result = marked(result, holds, args, kwargs)
         except BAD_INPUT as error:
             name_error(error, name)
             raise

@@ -4,6 +4,7 @@ import abc
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from jax import Array
 from jax.typing import DTypeLike
 
 from jaxnative._core.pytrees import Frozen
@@ -26,6 +27,10 @@ class Container(Frozen, abc.ABC):
     @abc.abstractmethod
     def astype(self, dtype: DTypeLike) -> Self:
         """The same tensor with its values cast to ``dtype``."""
+
+    def _marked_unless(self, valid: Array) -> Self:
+        """Unless the scalar ``valid`` holds, a tensor of which no op gives a plausible result."""
+        raise NotImplementedError(f"{type(self).__name__} holds structure, so it must define this")
 
 
 def is_structured(node: Any) -> bool:

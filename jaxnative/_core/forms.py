@@ -4,11 +4,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from jax import Array
 
 from jaxnative._core.compilation import interface_of
 from jaxnative._core.containers import Container, is_structured, refuse_container
-from jaxnative._core.dtypes import can_cast, canonical
+from jaxnative._core.dtypes import can_cast, canonical, index_dtype
 from jaxnative._core.op import derive
 from jaxnative._core.parameters import Parameter
 from jaxnative._core.trees import Layout
@@ -36,7 +37,7 @@ def out_form(function: Callable[..., Any], outs: Sequence[str]) -> Callable[...,
                 raise TypeError(f"missing a required argument: {out!r}")
             targets[out] = kwargs.pop(out)
         if dtype_from_out and kwargs.get("dtype") is None:
-            kwargs["dtype"] = getattr(targets[outs[0]], "dtype", None)
+            kwargs["dtype"] = _dtype_for(targets[outs[0]])
         result = function(*args[:start], *args[stop:], **kwargs)
         if kwargs.get("with_length"):
             return _write(result[0], targets, keep_shape=False), result[1]
@@ -65,6 +66,12 @@ def inplace_form(function: Callable[..., Any], *, keep_shape: bool) -> Callable[
     name = function.__name__
     doc = f"Like ``{name}``, and returns the new value of ``{target}``."
     return derive(form, function, f"{name}_", doc, signature, interface_of(function))
+
+
+def _dtype_for(out: Any) -> Any:
+    """With x64 off an int32 ``out`` may stand for an int64 one, so a sum into it must not wrap."""
+    dtype = getattr(out, "dtype", None)
+    return np.dtype(np.int64) if dtype is not None and dtype == index_dtype() else dtype
 
 
 def _first_operand(signature: inspect.Signature) -> int:

@@ -107,6 +107,23 @@ def needs_arrays(*required: str) -> Callable[[F], F]:
     return decorate
 
 
+def refuses_negative(*options: str) -> Callable[[F], F]:
+    """Refuses a negative Python number under ``jit`` too, for an op whose bools have no mark."""
+
+    def decorate(function: F) -> F:
+        names = tuple(inspect.signature(function).parameters)
+
+        def check(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            arguments = dict(zip(names, args, strict=False)) | kwargs
+            for name in options:
+                if isinstance(value := arguments.get(name), int | float) and not value >= 0:
+                    raise ValueError(f"{name} must not be negative, got {value}")
+
+        return _checking(function, check)
+
+    return decorate
+
+
 def declaration_of(function: object) -> Declaration | None:
     """None for anything but a declared op."""
     return vars(function).get("_declaration") if inspect.isfunction(function) else None

@@ -24,7 +24,7 @@ from jaxnative._core.errors import F
 from jaxnative._core.op import op
 from jaxnative._core.parameters import read_parameters
 from jaxnative._core.types import Role, Scalar, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._xla.arithmetic import as_dtype
 from jaxnative._xla.invariants import invariants
 
@@ -48,6 +48,12 @@ def is_number(operand: Tensor) -> bool:
     """Whether ``operand`` is a Python number, which a trace shows as a weak 0-dim array."""
     aval = jax.typeof(operand)
     return aval.ndim == 0 and bool(aval.weak_type)
+
+
+def may_be_number(operand: Tensor) -> bool:
+    """Like ``is_number``, or a 0-dim bool: JAX has no weak bool, so a trace cannot tell."""
+    aval = jax.typeof(operand)
+    return is_number(operand) or (aval.ndim == 0 and aval.dtype == jnp.bool_)
 
 
 def promote_types(a: DType, b: DType) -> DType:
@@ -128,7 +134,7 @@ def check_fits(name: str, value: Array, dtype: DType) -> None:
     lowest = limits.min or (-limits.max if kind_of(value.dtype) == Kind.INTEGER else 0)
     number = value.astype(canonical(np.float64))
     fits = (number >= float(lowest)) & (number <= float(limits.max))
-    require(fits, f"{name} is {{value}}, which does not fit {dtype}", value=value)
+    require_or_mark(fits, f"{name} is {{value}}, which does not fit {dtype}", value=value)
 
 
 def pointwise(

@@ -1,12 +1,14 @@
 """Checks on the values of arrays, which a compiled function cannot raise by itself.
 
 An op's body states a condition with ``require``. The compiled function returns the verdict beside
-its result, and ``settle`` acts on it outside. In a caller's ``jit`` the verdict is dead code.
+its result, and ``settle`` acts on it outside. In a caller's ``jit`` nothing can raise, so the
+result must show the fault: either the body marks it (``marks``), or it uses ``require_or_mark``.
 """
 
 import contextlib
 import contextvars
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +35,7 @@ class Verdict:
     values: dict[str, Array]
     message: str = dataclasses.field(metadata={"static": True})
     error: type[Exception] = dataclasses.field(metadata={"static": True})
+    marks_results: bool = dataclasses.field(metadata={"static": True})
 
 
 _collector: contextvars.ContextVar[tuple[object, list[Verdict]] | None] = contextvars.ContextVar(
@@ -63,7 +66,28 @@ def require(
     """States that ``holds`` is true everywhere. Call it from the top level of an op's body.
 
     ``message`` is formatted with ``values``, each taken at the first place where ``holds`` fails.
+    Under a transform this does nothing, and the body must mark what a failure spoils.
     """
+    _record(holds, message, error, values, marks_results=False)
+
+
+def require_or_mark(
+    holds: ArrayLike, message: str, error: type[Exception] = ValueError, **values: ArrayLike
+) -> None:
+    """Like ``require``. Under a transform, a failure marks all results and gradients of the body.
+
+    That costs nothing in an eager call, or if ``holds`` depends only on Python numbers.
+    """
+    _record(holds, message, error, values, marks_results=True)
+
+
+def _record(
+    holds: ArrayLike,
+    message: str,
+    error: type[Exception],
+    values: dict[str, ArrayLike],
+    marks_results: bool,
+) -> None:
     verdicts = _open_verdicts()
     if verdicts is None:
         raise RuntimeError("require() belongs in an op's body, outside any inner transform")
@@ -72,7 +96,14 @@ def require(
         return
     always = jnp.all(holds)
     culprits = {name: _culprit(holds, always, value) for name, value in values.items()}
-    verdicts.append(Verdict(always, culprits, message, error))
+    verdicts.append(Verdict(always, culprits, message, error, marks_results))
+
+
+def all_held() -> Array:
+    """Whether everything that the body has required so far holds."""
+    return functools.reduce(
+        jnp.logical_and, (v.holds for v in _open_verdicts() or ()), jnp.asarray(True)
+    )
 
 
 def _culprit(holds: Array, always: Array, value: ArrayLike) -> Array:
@@ -132,7 +163,7 @@ def settle(verdicts: list[Verdict], name: str) -> None:
             if not to_host(verdict.holds):
                 raise verdict.error(verdict.message.format(**verdict.values))
         elif (enclosing := _open_verdicts()) is not None:
-            enclosing.append(verdict)
+            enclosing.append(dataclasses.replace(verdict, marks_results=False))
         elif _enabled.value:
             from jax.experimental import checkify
 

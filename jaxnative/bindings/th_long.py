@@ -2,7 +2,7 @@
 
 Each takes the destination first, and returns a new one whose first ``n`` elements are written.
 ``n`` may be traced. Results wrap on overflow, at 32 bits if x64 is off. An ``n`` beyond the end of
-a vector raises in an eager call, and under a transform writes as far as the shortest one goes.
+a vector raises in an eager call, and under a transform marks the whole result.
 
 A kernel has three names: ``c_cadd_`` and ``p_cadd`` are the function, and ``c_cadd`` takes an
 unused ``state`` before the other arguments.
@@ -23,7 +23,7 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import Kind, canonical, check_kind, index_dtype, kind_of
 from jaxnative._core.errors import entry_point
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 
 __all__ = [
     "c_abs",
@@ -78,7 +78,7 @@ def _operands(n: Array, name: str = "n", /, **vectors: Array) -> list[Array]:
     shortest = min(vectors, key=lambda key: vectors[key].size)
     length = vectors[shortest].size
     message = f"{name} must be at most {length}, the length of {shortest}, got {{n}}"
-    require(n <= length, message, n=n)
+    require_or_mark(n <= length, message, n=n)
     return [jnp.arange(length) < n, *(_as_long(*item)[:length] for item in vectors.items())]
 
 
@@ -89,7 +89,7 @@ def _write(destination: Array, written: Array, values: Array) -> Array:
 
 def _quotient(written: Array, dividend: Array, name: str, divisor: Array) -> Array:
     divisor = jnp.where(written, divisor, 1)
-    require(divisor != 0, f"{name} must not be 0 in an integer division")
+    require_or_mark(divisor != 0, f"{name} must not be 0 in an integer division")
     return ops.div(dividend, divisor, rounding_mode="trunc")
 
 
@@ -135,10 +135,7 @@ def c_muls_(y: Tensor, x: Tensor, c: Scalar, n: Scalar) -> Array:
 
 @compiled
 def c_cdiv_(z: Tensor, x: Tensor, y: Tensor, n: Scalar) -> Array:
-    """``z[i] = x[i] / y[i]`` for ``i < n``, rounded toward zero.
-
-    Division by zero raises in an eager call, and gives 0 under a transform.
-    """
+    """``z[i] = x[i] / y[i]`` for ``i < n``, rounded toward zero."""
     written, _, a, b = _operands(n, z=z, x=x, y=y)
     return _write(z, written, _quotient(written, a, "y", b))
 
@@ -173,18 +170,15 @@ def c_abs_(y: Tensor, x: Tensor, n: Scalar) -> Array:
 
 @compiled
 def c_normal_fill_(data: Tensor, size: Scalar, key: Tensor, mean: Scalar, stddev: Scalar) -> Array:
-    """Writes ``size`` normal draws, each rounded to the nearest integer. TH wrote only ``mean``.
-
-    A negative ``stddev`` raises in an eager call, and writes 0 under a transform.
-    """
+    """Writes ``size`` normal draws, each rounded to the nearest integer. TH wrote only ``mean``."""
     written, _ = _operands(size, "size", data=data)
     check_kind(Kind.REAL, mean=mean, stddev=stddev)
-    require(stddev >= 0, "stddev must not be negative or NaN, got {stddev}", stddev=stddev)
+    require_or_mark(stddev >= 0, "stddev must not be negative or NaN, got {stddev}", stddev=stddev)
     # An integer mean is added afterwards, since a float would round a large one.
     whole, rest = (_as_long("mean", mean), 0) if kind_of(mean.dtype) == Kind.INTEGER else (0, mean)
     noise = ops.normal(key, rest, stddev, written.shape, dtype=canonical(np.float64))
     draws = whole + jnp.round(noise).astype(index_dtype())
-    return _write(data, written, jnp.where(stddev >= 0, draws, 0))
+    return _write(data, written, draws)
 
 
 def _with_state(kernel: Callable[..., Array]) -> Callable[..., Array]:

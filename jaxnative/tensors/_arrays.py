@@ -1,14 +1,18 @@
 """Reads the arrays that a container is built from."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 
 from jaxnative._core.arguments import narrow
-from jaxnative._core.containers import refuse_container
+from jaxnative._core.containers import Container, refuse_container
 from jaxnative._core.dtypes import DEFAULT_FLOAT, Kind, check_kind
+from jaxnative._core.settings import own_settings
+from jaxnative._core.value_checks import is_traced
+
+C = TypeVar("C", bound=Container)
 
 _LIST_DTYPES: dict[str, Any] = {"f": DEFAULT_FLOAT, "c": np.complex64}
 
@@ -31,6 +35,14 @@ def as_array(name: str, value: Any) -> Array:
     """Like ``read_array``, as a JAX array that shares no mutable memory."""
     array = read_array(name, value)
     return array if isinstance(array, Array) else constant(array.copy())
+
+
+def checked(tensor: C, valid: Array) -> C:
+    """A new ``tensor``, marked if its arrays failed checks that could not raise."""
+    if not is_traced(valid):
+        return tensor
+    with own_settings():
+        return tensor._marked_unless(valid)
 
 
 def constant(array: np.ndarray[Any, Any]) -> Array:

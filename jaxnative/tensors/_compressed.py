@@ -15,9 +15,9 @@ from jaxnative._kernels.reduce.extremes import is_nonzero
 from jaxnative._kernels.reduce.running import running_count
 from jaxnative._kernels.reduce.segments import buckets_of
 from jaxnative._kernels.sparse.coordinates import only, total
-from jaxnative.tensors._arrays import as_array
+from jaxnative.tensors._arrays import as_array, checked
 from jaxnative.tensors._coo import SparseCOO, assemble, from_dense, merged
-from jaxnative.tensors._sparse import SparseTensor, cleared, deliver, real_entries, stored
+from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, stored, zero_padded
 from jaxnative.tensors._sparse_checks import as_indices, as_shape, check_compressed
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ class Compressed(SparseTensor):
         with named_errors(type(self).__name__):
             pointers, indices = map(as_indices, self._arrays, (pointers, indices))
             values, shape = as_array("values", values), as_shape("shape", shape)
-            check_compressed(pointers, indices, values, shape, self._dim, self._arrays)
-        vars(self).update(vars(self._assemble(pointers, indices, values, shape)))
+            valid = check_compressed(pointers, indices, values, shape, self._dim, self._arrays)
+        vars(self).update(vars(checked(self._assemble(pointers, indices, values, shape), valid)))
 
     @classmethod
     def _assemble(
@@ -47,7 +47,7 @@ class Compressed(SparseTensor):
 
     @property
     def _pointers(self) -> Array:
-        pointers: Array = vars(self)[self._arrays[0]]
+        pointers: Array = vars(self)[self._entry_counts]
         return pointers
 
     @property
@@ -94,6 +94,7 @@ class SparseCSR(Compressed):
     layout = "sparse_csr"
     _arrays = ("crow_indices", "col_indices", "values")
     _entry_indices = "col_indices"
+    _entry_counts = "crow_indices"
     _dim = 0
 
     crow_indices: Array
@@ -138,6 +139,7 @@ class SparseCSC(Compressed):
     layout = "sparse_csc"
     _arrays = ("ccol_indices", "row_indices", "values")
     _entry_indices = "row_indices"
+    _entry_counts = "ccol_indices"
     _dim = 1
 
     ccol_indices: Array
@@ -165,7 +167,7 @@ def _check_matrix(cls: type[Compressed], shape: tuple[int, ...], sparse_dim: int
 def _compress(tensor: SparseTensor, cls: type[Compressed]) -> Any:
     _check_matrix(cls, tensor.shape, tensor.sparse_dim)
     if isinstance(tensor, cls):
-        return cleared(tensor)
+        return zero_padded(tensor)
     x = merged(stored(tensor), (cls._dim, 1 - cls._dim))
     lines, indices = x.indices
     pointers = pointers_of(

@@ -26,7 +26,7 @@ from jaxnative._kernels.sparse.coordinates import (
     total,
     unravel,
 )
-from jaxnative.tensors._arrays import as_array
+from jaxnative.tensors._arrays import as_array, checked
 from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, stored
 from jaxnative.tensors._sparse_checks import as_indices, as_shape, check_coo
 
@@ -58,6 +58,7 @@ class SparseCOO(SparseTensor):
     _arrays = ("indices", "values", "_nnz")
     _static = ("shape", "is_coalesced")
     _entry_indices = "indices"
+    _entry_counts = "_nnz"
 
     indices: Array
     is_coalesced: bool
@@ -69,9 +70,10 @@ class SparseCOO(SparseTensor):
         with named_errors("SparseCOO"):
             indices, values = as_indices("indices", indices), as_array("values", values)
             shape = as_shape("shape", shape)
-            check_coo(indices, values, shape, is_coalesced)
+            valid = check_coo(indices, values, shape, is_coalesced)
         nnz = jnp.asarray(np.array(len(values), index_dtype()))
-        vars(self).update(vars(assemble(indices, values, nnz, shape, is_coalesced)))
+        tensor = assemble(indices, values, nnz, shape, is_coalesced)
+        vars(self).update(vars(checked(tensor, valid)))
 
     @property
     def nnz(self) -> Array:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, final
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 from jax.typing import DTypeLike
 
 from jaxnative._core.compilation import compiled
@@ -15,12 +18,13 @@ from jaxnative._core.containers import Container
 from jaxnative._core.dims import check_shape, int_list
 from jaxnative._core.dtypes import DType, Kind, canonical, check_kind, index_dtype
 from jaxnative._core.errors import entry_point, named_errors
+from jaxnative._core.marks import mark_unless
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.pytrees import register
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._core.value_checks import is_traced, require
+from jaxnative._core.value_checks import all_held, is_traced, require_or_mark
 from jaxnative._xla.host import to_host
-from jaxnative.tensors._arrays import as_array, constant, read_array
+from jaxnative.tensors._arrays import as_array, checked, constant, read_array
 from jaxnative.tensors._packing import Capacity, choose_capacity, corner, pack, resize
 
 
@@ -50,8 +54,11 @@ class NestedTensor(Container):
     def __init__(self, values: Tensor, sizes: Tensor) -> None:
         with named_errors("NestedTensor"):
             values, sizes = as_array("values", values), as_sizes("sizes", sizes)
-            check_sizes(sizes, values.shape)
-        vars(self).update(values=values, sizes=sizes)
+            # Sizes that are known in a trace are checked at once, and so stay known.
+            is_known = not (is_traced(sizes) or any(map(is_symbolic_dim, values.shape)))
+            with jax.ensure_compile_time_eval() if is_known else contextlib.nullcontext():
+                valid = check_sizes(sizes, values.shape)
+        vars(self).update(vars(checked(assemble(values, sizes), valid)))
 
     @classmethod
     @entry_point
@@ -82,7 +89,8 @@ class NestedTensor(Container):
             raise ValueError(f"array has too few dimensions, got shape {array.shape}")
         if lengths is None:
             return cls(array, np.tile(np.array(array.shape[1:], int), (len(array), 1)))
-        return assemble(array, sizes_from_lengths(as_sizes("lengths", lengths), array.shape))
+        sizes, valid = _sizes_if_they_fit(as_sizes("lengths", lengths), array.shape)
+        return checked(assemble(array, sizes), valid)
 
     @property
     def capacity(self) -> tuple[int, ...]:
@@ -140,6 +148,11 @@ class NestedTensor(Container):
         host = to_host(self.values)
         return tuple(constant(np.array(host[place])) for place in places)
 
+    def _marked_unless(self, valid: Array) -> Self:
+        """Each component fills its room, so that no mark is hidden in the padding."""
+        sizes = jnp.where(valid, self.sizes, jnp.array(self.capacity, self.sizes.dtype))
+        return assemble(mark_unless(valid, self.values), sizes)
+
     def __repr__(self) -> str:
         if not isinstance(self.values, Array) or not isinstance(self.sizes, Array):
             return f"NestedTensor(values={self.values!r}, sizes={self.sizes!r})"
@@ -165,8 +178,7 @@ def as_sizes(name: str, sizes: Tensor) -> Array:
     return as_array(name, array.astype(np.int64))
 
 
-@compiled
-def check_sizes(sizes: Tensor, shape: Dims, name: str = "sizes") -> None:
+def require_sizes(sizes: Array, shape: Dims, name: str) -> None:
     """Requires ``sizes`` to describe components that lie in a buffer of ``shape``."""
     if not (dims := int_list(shape, "shape")):
         raise ValueError("values must have a batch dimension, got shape ()")
@@ -175,19 +187,32 @@ def check_sizes(sizes: Tensor, shape: Dims, name: str = "sizes") -> None:
     for dim, room in enumerate(dims[1:]):
         size = sizes[:, dim]
         fault = f"component {{component}} has size {{size}} in dimension {dim}"
-        require(size >= 0, f"{name} must not be negative: {fault}", component=component, size=size)
+        require_or_mark(
+            size >= 0, f"{name} must not be negative: {fault}", component=component, size=size
+        )
         message = f"{name} must fit the buffer: {fault}, where there is room for {room}"
-        require(size <= room, message, component=component, size=size)
+        require_or_mark(size <= room, message, component=component, size=size)
 
 
-@compiled
-def sizes_from_lengths(lengths: Tensor, shape: Dims) -> Array:
+def sizes_from_lengths(lengths: Array, shape: Dims) -> Array:
     """The sizes of components that fill a buffer of ``shape`` in all but their first dimension."""
     batch, *capacity = int_list(shape, "shape")
     check_shape((batch,), lengths=lengths)
     sizes = jnp.stack([lengths, *(jnp.full_like(lengths, size) for size in capacity[1:])], 1)
-    check_sizes(sizes, shape, "lengths")
+    require_sizes(sizes, shape, "lengths")
     return sizes
+
+
+@compiled
+def check_sizes(sizes: Tensor, shape: Dims, name: str = "sizes") -> Array:
+    """``require_sizes`` outside an op. Returns whether they passed."""
+    require_sizes(sizes, shape, name)
+    return all_held()
+
+
+@compiled
+def _sizes_if_they_fit(lengths: Tensor, shape: Dims) -> tuple[Array, Array]:
+    return sizes_from_lengths(lengths, shape), all_held()
 
 
 def check_nested(**tensors: Any) -> None:
@@ -212,7 +237,7 @@ def largest_sizes(tensor: NestedTensor, remedy: str) -> tuple[int, ...]:
 def _known_sizes(tensor: NestedTensor, remedy: str) -> np.ndarray[Any, Any]:
     if is_traced(tensor.sizes):
         raise ValueError(f"the result's shape depends on the sizes, so under jit or vmap {remedy}")
-    # A transform may have let bad sizes through. They mean here what they meant there.
+    # Unflattening a pytree checks nothing, so the sizes may be out of range.
     return np.asarray(np.clip(to_host(tensor.sizes), 0, np.array(tensor.capacity, int)))
 
 
@@ -247,7 +272,7 @@ def padded_to(tensor: NestedTensor, padding: Scalar, shape: Dims, name: str) -> 
         if room < tensor.capacity[dim]:
             size = tensor.sizes[:, dim]
             fault = f"dimension {dim} of a component has size {{size}}, got {room}"
-            require(size <= room, f"{name} must not cut anything off: {fault}", size=size)
+            require_or_mark(size <= room, f"{name} must not cut anything off: {fault}", size=size)
     return filled(tensor, padding, dims)
 
 

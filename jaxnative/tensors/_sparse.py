@@ -14,10 +14,11 @@ from jaxnative._core.containers import Container
 from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import DType, canonical
 from jaxnative._core.errors import entry_point
+from jaxnative._core.marks import mark_unless
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.sizes import capacity
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._core.value_checks import is_traced, require
+from jaxnative._core.value_checks import is_traced, require_or_mark
 from jaxnative._kernels.order.sorting import position_dtype
 from jaxnative._kernels.sparse.coordinates import only, summable
 from jaxnative._xla.host import to_host
@@ -46,6 +47,8 @@ class SparseTensor(Container):
     _static: ClassVar[tuple[str, ...]] = ("shape",)
     _entry_indices: ClassVar[str]
     """The array whose last axis runs over the entries."""
+    _entry_counts: ClassVar[str]
+    """The array that counts entries, whose last element is ``nnz``."""
 
     values: Array
     shape: tuple[int, ...]
@@ -111,6 +114,12 @@ class SparseTensor(Container):
         result: SparseCSC = LAYOUTS["sparse_csc"]._convert(self)
         return deliver(result, size, fill_value, same_entries=self._is_distinct)
 
+    def _marked_unless(self, valid: Array) -> Self:
+        """An ``nnz`` that no capacity holds makes each later op mark its own result."""
+        counts = vars(self)[self._entry_counts]
+        counts = jnp.where(valid, counts, jnp.iinfo(counts.dtype).max)
+        return self._replace(values=mark_unless(valid, self.values), **{self._entry_counts: counts})
+
     def __init_subclass__(cls) -> None:
         if "layout" in vars(cls):
             LAYOUTS.setdefault(cls.layout, cls)
@@ -164,26 +173,34 @@ def real_entries(tensor: SparseTensor) -> Array:
     return jnp.arange(tensor.capacity, dtype=position_dtype(tensor.capacity)) < nnz
 
 
-def cleared(tensor: S) -> S:
+def zero_padded(tensor: S) -> S:
     """``tensor`` with zeros for padding, as an op's body needs it. It must have lost no entry."""
+    if tensor.values.ndim != 1 + tensor.dense_dim:
+        raise ValueError(f"values has shape {tensor.values.shape}; map over a batch with vmap")
+    is_marked = tensor.nnz == jnp.iinfo(tensor.nnz.dtype).max
+    require_or_mark(~is_marked, "the tensor was made from bad input under a transform")
+    message = f"the tensor has {{nnz}} entries but room for {tensor.capacity}; pass a larger size="
+    require_or_mark(tensor.nnz <= tensor.capacity, message, nnz=tensor.nnz)
+    name = tensor._entry_counts
+    clipped = tensor._replace(**{name: jnp.minimum(vars(tensor)[name], tensor.capacity)})
+    result: S = _resized(clipped, tensor.capacity, 0)
+    return result
+
+
+def cleared(tensor: S) -> S:
+    """``zero_padded``, outside an op's body."""
     result: S = _cleared(tensor)
     return result
 
 
 @compiled
 def _cleared(tensor: SparseTensor) -> Any:
-    if tensor.values.ndim != 1 + tensor.dense_dim:
-        raise ValueError(f"values has shape {tensor.values.shape}; map over a batch with vmap")
-    message = f"the tensor has {{nnz}} entries but room for {tensor.capacity}; pass a larger size="
-    require(tensor.nnz <= tensor.capacity, message, nnz=tensor.nnz)
-    counts = [name for name in tensor._arrays if name not in ("values", tensor._entry_indices)]
-    clipped = {name: jnp.minimum(vars(tensor)[name], tensor.capacity) for name in counts}
-    return _resized(tensor._replace(**clipped), tensor.capacity, 0)
+    return zero_padded(tensor)
 
 
 def stored(tensor: SparseTensor) -> SparseCOO:
     """The entries of a tensor of any layout, with zeros for padding."""
-    return cleared(tensor)._as_coo()
+    return zero_padded(tensor)._as_coo()
 
 
 _to_coo = compiled(name="to_coo")(stored)

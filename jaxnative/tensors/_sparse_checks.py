@@ -12,7 +12,7 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_shape, size_list
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype
 from jaxnative._core.types import Dims, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import all_held, require
 from jaxnative._kernels.reduce.segments import buckets_of
 from jaxnative.tensors._arrays import as_array
 
@@ -40,7 +40,8 @@ def _require_within(name: str, indices: Array, size: int, dim: int) -> None:
 
 
 @compiled
-def check_coo(indices: Tensor, values: Tensor, shape: Dims, is_coalesced: bool) -> None:
+def check_coo(indices: Tensor, values: Tensor, shape: Dims, is_coalesced: bool) -> Array:
+    """Checks a list of entries, and returns whether it passed."""
     sizes = size_list(shape, "shape")
     check_shape(("sparse_dim", "nnz"), indices=indices)
     sparse_dim, nnz = indices.shape
@@ -55,13 +56,14 @@ def check_coo(indices: Tensor, values: Tensor, shape: Dims, is_coalesced: bool) 
             rises = (row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & rises)
         message = "is_coalesced needs sorted and distinct indices, but entry {entry} is not"
         require(rises, message, entry=jnp.arange(1, nnz))
+    return all_held()
 
 
 @compiled
 def check_compressed(
     pointers: Tensor, indices: Tensor, values: Tensor, shape: Dims, dim: int, names: tuple[str, ...]
-) -> None:
-    """Checks a matrix that is compressed along ``dim``. ``names`` are of its two index arrays."""
+) -> Array:
+    """The same for a matrix compressed along ``dim``. ``names`` are of its two index arrays."""
     sizes = size_list(shape, "shape")
     outer, inner = names[:2]
     if len(sizes) < 2:
@@ -84,3 +86,4 @@ def check_compressed(
     line = ("row", "column")[dim]
     message = f"{inner} must increase within a {line}, got {{later}} after {{earlier}}"
     require((earlier < later) | (lines[:-1] != lines[1:]), message, earlier=earlier, later=later)
+    return all_held()

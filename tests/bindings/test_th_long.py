@@ -69,8 +69,9 @@ def test_each_kernel_has_three_names(name):
 
 def test_n_may_be_traced_and_batched():
     counts = np.int32([-1, 2, 9])
-    rows = jax.jit(jax.vmap(lambda n: th_long.c_cdiv_(V, V[:3], np.int32([2, 0, 1, 1]), n)))(counts)
-    assert rows.tolist() == [[-7, 7, 0, 9], [-3, 0, 0, 9], [-3, 0, 0, 9]]
+    rows = jax.jit(jax.vmap(lambda n: th_long.c_cdiv_(V, V[:3], np.int32([2, 7, 0, 1]), n)))(counts)
+    # The divisor of 0 is past the second count, and the last count is too large.
+    assert rows.tolist() == [[-7, 7, 0, 9], [-3, 1, 0, 9], [-(2**31)] * 4]
 
 
 def test_without_x64_results_have_32_bits_and_wider_inputs_are_refused():

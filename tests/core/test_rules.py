@@ -132,7 +132,7 @@ def test_a_bad_value_raises_eagerly_and_under_checks_only():
             error, _ = checkify.checkify(transformed)(*operands)
             assert "remainder: other must not be 0" in error.get()
         assert checkify.checkify(function)(operands[0], 2)[0].get() is None
-        assert function(*operands).tolist() == [0, 0, 0]
+        assert function(*operands).tolist() == [0, -(2**31), 0]
 
 
 def test_the_first_bad_value_of_a_large_array_is_named():

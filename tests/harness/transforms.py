@@ -11,6 +11,7 @@ import torch
 
 from jaxnative import interop, ops
 from jaxnative._core.errors import BAD_INPUT
+from jaxnative._core.op import declaration_of
 from tests.harness.refusals import answer
 from tests.harness.rows import BATCH, FREE
 from tests.harness.samples import Call, Maker
@@ -123,6 +124,10 @@ def add_forms(program, row, call, dtype):
         count = len(derived[f"{name}_out"].outs)
         wanted = leading(function(arrays), count)
         outs = jax.tree.map(_blank, wanted)
+        if declaration_of(row.public).dtype_from_out:
+            typed = functools.partial(row.public, dtype=outs[0].dtype)
+            typed = row.adapted(functools.wraps(row.public)(typed))
+            wanted = leading(row.traceable(call, expected, typed)(arrays), count)
         form = row.adapted(getattr(ops, f"{name}_out"), *outs, *[None] * (count - len(outs)))
         return leading(row.traceable(call, expected, form)(arrays), count), wanted, outs
 

@@ -69,9 +69,9 @@ def test_a_false_claim_to_be_coalesced_is_refused():
         assert_refused(SparseCOO, indices, [1, 2], (2, 3), is_coalesced=True, match="entry 1")
 
 
-def test_under_jit_a_bad_index_is_dropped_or_reported_to_checkify():
+def test_under_jit_a_bad_index_is_marked_and_reported_to_checkify():
     build = jax.jit(lambda indices: SparseCOO(indices, [1, 2], (3,)).to_dense())
-    np.testing.assert_array_equal(build(np.int32([[1, 3]])), [0, 1, 0])
+    np.testing.assert_array_equal(build(np.int32([[1, 3]])), [-(2**31)] * 3)
     with jaxnative.checks():
         error, _ = checkify.checkify(build)(np.int32([[1, 3]]))
     assert "indices holds 3" in error.get()
@@ -138,7 +138,7 @@ def test_size_fixes_the_capacity_and_nnz_tells_what_was_needed(cls):
     assert (short.nnz, short.capacity, compiles) == (20, 8, [])
     assert_refused(short.to_dense, match="20 entries but room for 8")
     assert_refused(interop.to_torch, short, match="20 entries but room for 8")
-    assert np.sum(jax.jit(cls.to_dense)(short)) == 8
+    assert np.isnan(jax.jit(cls.to_dense)(short)).all()
 
 
 @each_class

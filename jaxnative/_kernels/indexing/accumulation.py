@@ -8,6 +8,7 @@ from jax import Array, lax
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import widen
 from jaxnative._kernels.indexing.places import Places
+from jaxnative._kernels.reduce.products import repaired
 from jaxnative._xla.arithmetic import exact_quotient
 
 
@@ -61,7 +62,8 @@ def _product(places: Places, x: Array, values: Array) -> Array:
 
     def value(x: Array, values: Array, coordinates: Array) -> Array:
         scatter = lax.scatter_min if x.dtype == jnp.bool_ else lax.scatter_mul
-        return places.at(coordinates).update(scatter, x, values)
+        own = places.at(coordinates)
+        return repaired(own.update(scatter, x, values), own.add, x, values)
 
     def by_x(tangent: Array, result: Array, x: Array, values: Array, coordinates: Array) -> Array:
         return tangent * _product(places.at(coordinates), jnp.ones_like(x), values)
@@ -80,6 +82,10 @@ def _product(places: Places, x: Array, values: Array) -> Array:
         count = over_the_others(is_zero.astype(x.dtype))
         # A lone other zero stays in as a factor, for the sake of second derivatives.
         lone = jnp.where(count == 1, over_the_others(jnp.where(is_zero, values, 0)), 0)
+        # Beside a zero, it does not matter that the other factors overflow.
+        others = jnp.where(
+            jnp.isfinite(others) | (count == 0) | (own.read(result, 0) != 0), others, 0
+        )
         return own.add(jnp.zeros_like(x), tangent * others * jnp.where(count == 0, 1, lone))
 
     return with_derivatives(value, by_x, by_values, None)(x, values, places.coordinates)

@@ -13,17 +13,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._core.derivatives import replicating
-from jaxnative._core.dtypes import DType, Kind, index_dtype, kind_of, widen
+from jaxnative._core.derivatives import replicating, with_derivatives
+from jaxnative._core.dtypes import index_dtype, widen
+from jaxnative._core.marks import missing as missing
+from jaxnative._core.marks import nan_tangent_unless
 
 Shape = tuple[int, ...]
-
-
-def missing(dtype: DType) -> Any:
-    """What stands for an element that is not there. It is JAX's own choice."""
-    if kind_of(dtype) == Kind.INTEGER:
-        return jnp.iinfo(dtype).min or jnp.iinfo(dtype).max
-    return True if kind_of(dtype) == Kind.BOOL else math.nan
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,16 +42,25 @@ class Places:
         fill = missing(x.dtype) if fill is None else fill
         if x.size == 0 or 0 in self.shape:
             return jnp.full(self.shape, fill, x.dtype)
+        return replicating(self._gather(x, fill_value=fill), x, self.coordinates)
 
+    def read_checked(self, x: Array, valid: Array) -> Array:
+        """Like ``read``, where a position out of range is an error, as ``valid`` tells."""
+        if x.size == 0 or 0 in self.shape:
+            return self.read(x)
+        gather = self._gather(x, fill_value=missing(x.dtype))
+        return checked_gather(gather, self._gather(x, mode="clip"), x, self.coordinates, valid)
+
+    def _gather(self, x: Array, **options: Any) -> Callable[..., Array]:
         sizes = [1 if axis in self._picked else size for axis, size in enumerate(x.shape)]
 
         def gather(x: Array, coordinates: Array) -> Array:
-            return lax.gather(x, coordinates, self.numbers, sizes, fill_value=fill, **self._options)
+            return lax.gather(x, coordinates, self.numbers, sizes, **self._options | options)
 
         *leading, _ = jax.typeof(self.coordinates).sharding.spec
         for axis in self.numbers.offset_dims:
             leading.insert(axis, None)
-        return replicating(self._with_spec(gather, leading), x, self.coordinates)
+        return self._with_spec(gather, leading)
 
     def write(self, x: Array, values: Array) -> Array:
         """``x`` with ``values`` in these places."""
@@ -103,6 +107,26 @@ class Places:
     def _options(self) -> dict[str, Any]:
         mode = "promise_in_bounds" if self.inside else "fill"
         return {"unique_indices": self.unique, "mode": mode}
+
+
+def checked_gather(
+    filling: Callable[..., Array],
+    clipping: Callable[..., Array],
+    x: Array,
+    positions: Array,
+    valid: Array,
+) -> Array:
+    """``filling(x, positions)``, with NaN in the gradient of what it reads unless ``valid``.
+
+    The derivative clips the positions, so that NaN arrives even if none is in range. Only the
+    cotangent is scaled, and not all of a gradient, which for an embedding is much larger.
+    """
+
+    def rule(tangent: Array, result: Array, x: Array, positions: Array, valid: Array) -> Array:
+        return nan_tangent_unless(valid, clipping(widen(tangent), positions)).astype(x.dtype)
+
+    read = with_derivatives(lambda x, positions, _: filling(x, positions), rule, None, None)
+    return read(x, positions, valid)
 
 
 def slices_at(

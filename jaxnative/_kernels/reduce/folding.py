@@ -6,11 +6,9 @@ Slices of a reduced axis are first combined element by element, which it does ve
 import functools
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.reduction import Axes, count
 from jaxnative._xla.cutting import may_cut, reaches
 from jaxnative._xla.platforms import on_cpu
@@ -48,10 +46,7 @@ def product(x: Array, axes: Axes) -> Array:
 
     if (axis := _axis_to_fold(x, axes)) < 0:
         return plain(x)
-    return with_derivatives(
-        lambda x: on_cpu(folded, plain, x),
-        lambda tangent, result, x: jax.jvp(plain, (x,), (tangent,))[1],
-    )(x)
+    return on_cpu(folded, plain, x)
 
 
 def _axis_to_fold(x: Array, axes: Axes) -> int:

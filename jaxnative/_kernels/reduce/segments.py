@@ -16,6 +16,7 @@ from jax.export import is_symbolic_dim
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.reduce.extremes import extreme
+from jaxnative._kernels.reduce.products import repaired
 from jaxnative._kernels.reduce.running import running_count
 from jaxnative._xla.cutting import may_cut
 from jaxnative._xla.loops import read, write
@@ -216,6 +217,10 @@ def reduce_segments(reduce: str, data: Array, offsets: Array, initial: Array) ->
 
     def value(data: Array, offsets: Array, initial: Array) -> Array:
         result = monoid.combine(initial, _reduce(reduce, data, offsets))
+        if reduce == "prod":
+            return repaired(
+                result, lambda x, start: start + _scattered(_SUM, x, offsets), data, initial
+            )
         return result / _divisor(offsets, data.dtype) if reduce == "mean" else result
 
     def rule(tangent: Array, result: Array, data: Array, offsets: Array, initial: Array) -> Array:
@@ -250,6 +255,8 @@ def slopes(reduce: str, result: Array, data: Array, offsets: Array, initial: Arr
     # A lone other zero stays in as a factor, for the sake of second derivatives.
     zeros = jnp.where(zero, data, 0)
     count = total(zero) - zero.astype(data.dtype)
+    # Beside a zero, it does not matter that the other factors overflow.
+    others = jnp.where(jnp.isfinite(others) | (count == 0) | (per_row(result) != 0), others, 0)
     others *= jnp.where(count == 0, 1, jnp.where(count == 1, total(zeros) - zeros, 0))
     others = jnp.where(total(nan) > nan.astype(data.dtype), jnp.nan, others)
     return jnp.where(inside, jnp.where(zero | nan, others, per_row(result) / plain), 0)

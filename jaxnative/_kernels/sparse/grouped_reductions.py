@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.order.sorting import sort_order
+from jaxnative._kernels.reduce.products import repaired
 from jaxnative._kernels.reduce.segments import slopes
 from jaxnative._kernels.sparse.coordinates import pick, put, total
 from jaxnative._xla.cutting import reaches
@@ -45,7 +46,8 @@ def pool_products(x: Array, pools: Array, count: int) -> Array:
 
     def value(x: Array, pools: Array) -> Array:
         table = jnp.ones(count, x.dtype)
-        return table.at[pools].multiply(x, mode="drop", wrap_negative_indices=False)
+        products = table.at[pools].multiply(x, mode="drop", wrap_negative_indices=False)
+        return repaired(products, lambda terms: total(terms, pools, count), x)
 
     def rule(tangent: Array, products: Array, x: Array, pools: Array) -> Array:
         # Sorted, the pools are segments, whose slopes hold at zeros too.

@@ -9,12 +9,12 @@ from jaxnative._core.arguments import admit_static
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import size_list
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype
+from jaxnative._core.marks import missing
 from jaxnative._core.op import op
 from jaxnative._core.options import dtype_of
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
-from jaxnative._xla.cutting import reaches
 from jaxnative._xla.host import to_host
 
 
@@ -26,8 +26,8 @@ def one_hot(
 
     By default there is a column for each class up to the largest. A transform needs the count
     in advance: ``num_classes``, or ``size``, with ``fill_value`` past the largest class.
-    A class that has no column gives a row of zeros, except that an eager call raises if it is
-    negative or reaches ``num_classes``.
+    A class that has no column raises in an eager call, and under a transform gives a row of
+    huge negative numbers.
 
     >>> ops.one_hot(jnp.array([2, 0]))
     Array([[0, 0, 1],
@@ -51,28 +51,29 @@ def _count_classes(input: Tensor) -> int:
     return max(int(to_host(input).max()), 0) + 1
 
 
-def _indicators(input: Array, count: int) -> Array:
+def _indicators(input: Array, count: int, name: str) -> Array:
     check_kind(Kind.INTEGER, input=input)
+    dtype = index_dtype()
+    labels = input.astype(dtype)
     require(input >= 0, "input must not be negative, got {input}", input=input)
-    classes = lax.broadcasted_iota(index_dtype(), (*input.shape, count), input.ndim)
-    return (input.astype(classes.dtype)[..., None] == classes).astype(classes.dtype)
+    valid = (labels >= 0) & (labels < count)
+    require(valid, f"input must be below {name}, {count}, got {{input}}", input=input)
+    classes = lax.broadcasted_iota(dtype, (*input.shape, count), input.ndim)
+    # Equal marks would cancel in the gradient of a softmax, and wrap to 0 in an integer sum.
+    marks = jnp.where(classes == 0, missing(dtype), jnp.asarray(missing(dtype) // 3, dtype))
+    return jnp.where(valid[..., None], (labels[..., None] == classes).astype(dtype), marks)
 
 
 @compiled(name="one_hot")
 def _one_hot(input: Tensor, num_classes: int) -> Array:
     if num_classes <= 0:
         raise ValueError(f"num_classes must be positive or -1, got {num_classes}")
-    rows = _indicators(input, num_classes)
-    wide = input.astype(rows.dtype) if input.dtype.itemsize < rows.dtype.itemsize else input
-    if not reaches(num_classes, jnp.iinfo(wide.dtype).max + 1):
-        message = f"input must be below num_classes, {num_classes}, got {{input}}"
-        require(wide < num_classes, message, input=input)
-    return rows
+    return _indicators(input, num_classes, "num_classes")
 
 
 @compiled(name="one_hot")
 def _padded_one_hot(input: Tensor, size: int, fill_value: Scalar) -> Array:
-    rows = _indicators(input, *size_list(size, "size"))
+    rows = _indicators(input, size_list(size, "size")[0], "size")
     unused = jnp.arange(size) > jnp.max(input.astype(rows.dtype), initial=-1)
-    padding = jnp.broadcast_to(unused, rows.shape)
+    padding = unused & (rows >= 0)
     return jnp.where(padding, scalar_as("fill_value", fill_value, rows.dtype), rows)

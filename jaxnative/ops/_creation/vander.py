@@ -14,6 +14,7 @@ from jaxnative._core.dtypes import Kind, index_dtype, kind_of, widen
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.math.power import power
+from jaxnative.ops._reductions import overflow
 
 # A running product is faster than pow, but drifts from PyTorch's, which is kept in float64.
 _LONGEST_UNROLLED = 32
@@ -33,6 +34,8 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Array:
     dtype = x.dtype if kind_of(x.dtype) in Kind.INEXACT else index_dtype()
     powers = with_derivatives(functools.partial(_powers, count=count), _power_rule)
     result = powers(widen(x.astype(dtype))).astype(dtype)
+    if overflow.product_may_overflow(x.dtype):
+        result = overflow.require_near(_powers(overflow.as_estimates(x, dtype), count), result)
     return result if increasing else result[:, ::-1]
 
 

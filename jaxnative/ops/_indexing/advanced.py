@@ -11,12 +11,12 @@ from jax import Array
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype
 from jaxnative._core.op import op
-from jaxnative._core.promotion import is_number, scalar_as
+from jaxnative._core.promotion import may_be_number, scalar_as
 from jaxnative._core.sizes import Padded, deliver, padded
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.indexing.places import Places, slices_at
-from jaxnative.ops._indexing.bounds import flag_unless, positions_of
+from jaxnative.ops._indexing.bounds import checked_write, positions_of
 from jaxnative.ops._indexing.locating import Entry, entries_of, is_mask, length_axis, locate
 from jaxnative.ops._indexing.masks import masked_fill
 from jaxnative.ops._indexing.nonzero import with_room
@@ -62,7 +62,7 @@ def _index(
 ) -> tuple[Array | Padded, Array]:
     entries = entries_of(input, indices)
     places, valid, length, is_open = locate(input, entries, size)
-    result = places.read(input)
+    result = places.read_checked(input, valid)
     if not is_open:
         return result, length
     axis = result.ndim + length_axis(input, entries)
@@ -71,7 +71,7 @@ def _index(
 
 
 def _values_for(input: Array, values: Array) -> Array:
-    if is_number(values):
+    if may_be_number(values):
         return scalar_as("values", values, input.dtype)
     check_same_dtype(input=input, values=values)
     return values
@@ -101,7 +101,7 @@ def index_put(
         require(length == given, message, length=length)
         valid &= length == given
     values = stretched("values", values, places.shape)
-    return flag_unless(valid, (places.add if accumulate else places.write)(input, values))
+    return checked_write(valid, places.add if accumulate else places.write, input, values)
 
 
 def _put_under_mask(input: Array, mask: Entry, values: Array, accumulate: bool) -> Array:
@@ -142,8 +142,8 @@ def unsafe_masked_index(
     >>> ops.unsafe_masked_index(jnp.arange(3), jnp.array([True, False]), [jnp.array([2, 9])], -1)
     Array([ 2, -1], dtype=int32)
     """
-    places, mask, _ = _masked_places(input, mask, indices)
-    return masked_fill(places.read(input), ~mask, fill)
+    places, mask, valid = _masked_places(input, mask, indices)
+    return masked_fill(places.read_checked(input, valid), ~mask, fill)
 
 
 @op
@@ -158,4 +158,4 @@ def unsafe_masked_index_put_accumulate(
     """
     places, mask, valid = _masked_places(input, mask, indices)
     values = stretched("values", _values_for(input, values), places.shape)
-    return flag_unless(valid, places.add(input, jnp.where(mask, values, jnp.zeros_like(values))))
+    return checked_write(valid, places.add, input, jnp.where(mask, values, jnp.zeros_like(values)))

@@ -1,9 +1,10 @@
 """The rule for an index that is out of range.
 
-An eager call raises ``IndexError``. Under a transform, a read gives NaN, or the extreme of a dtype
-that has none. A write is dropped, and leaves a NaN at the start of the result.
+An eager call raises ``IndexError``. Under a transform, a read gives ``missing``. A write is
+dropped, and leaves ``missing`` at the start of the result. Both put NaN in the gradient.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -11,7 +12,8 @@ from jax import Array
 from jax.errors import InconclusiveDimensionOperation
 
 from jaxnative._core.derivatives import with_derivatives
-from jaxnative._core.dtypes import Kind, check_kind, index_dtype, kind_of
+from jaxnative._core.dtypes import Kind, check_kind, index_dtype
+from jaxnative._core.marks import mark_gradient_unless, missing
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.reduce.folding import max_of
@@ -58,20 +60,26 @@ def _is_signed(index: Array) -> bool:
 
 def read_slices(name: str, x: Array, axis: int, index: Array, *, wrap: bool = False) -> Array:
     """The slices of ``x`` at ``index``, whose shape takes the place of ``axis``."""
-    positions, _ = check_index(name, index, x.shape[axis], wrap=wrap)
-    return slices_at(x.shape, {axis: positions}).read(x)
+    positions, valid = check_index(name, index, x.shape[axis], wrap=wrap)
+    return slices_at(x.shape, {axis: positions}).read_checked(x, valid)
+
+
+def checked_write(valid: Array, write: Callable[..., Array], *operands: Array) -> Array:
+    """``write(*operands)``, which is flagged, and whose gradients are NaN, unless ``valid``."""
+    return flag_unless(valid, write(*(mark_gradient_unless(valid, x) for x in operands)))
 
 
 def flag_unless(valid: Array, result: Array) -> Array:
     """Shows that a write was dropped. It touches one element, so an update can stay in place."""
-    if kind_of(result.dtype) not in Kind.INEXACT or result.size == 0:
+    if result.dtype == jnp.bool_ or result.size == 0:
         return result
 
     def flag(result: Array, valid: Array) -> Array:
+        mark = jnp.asarray(missing(result.dtype), result.dtype)
         if result.ndim == 0 or not may_cut(result):
-            return jnp.where(valid, result, jnp.nan)
+            return jnp.where(valid, result, mark)
         first = dict.fromkeys(range(result.ndim), jnp.where(valid, -1, 0))
-        return slices_at(result.shape, first).write(result, jnp.asarray(jnp.nan, result.dtype))
+        return slices_at(result.shape, first).write(result, mark)
 
     return with_derivatives(flag, lambda tangent, *_: tangent, None)(result, valid)
 

@@ -10,6 +10,7 @@ from jax import Array
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import broadcast_shape
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, index_dtype
+from jaxnative._core.marks import mark_gradient_unless
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.sizes import Padded, capacity, deliver, padded
@@ -52,9 +53,11 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Array:
     x, mask = _broadcast(input, mask)
     seen = running_count(mask.ravel(), mask.size, index_dtype())
     message = f"source has {source.size} elements, but mask needs {{count}}"
-    require(seen[-1:] <= source.size, message, count=seen[-1:])
-    values = slices_at((source.size,), {0: seen.reshape(x.shape) - 1}).read(source.ravel())
-    return jnp.where(mask, values, x)
+    enough = seen[-1:] <= source.size
+    require(enough, message, count=seen[-1:])
+    places, valid = slices_at((source.size,), {0: seen.reshape(x.shape) - 1}), jnp.all(enough)
+    values = places.read_checked(source.ravel(), valid)
+    return jnp.where(mask, values, mark_gradient_unless(valid, x))
 
 
 @op(jit=False)

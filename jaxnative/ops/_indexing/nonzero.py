@@ -13,12 +13,12 @@ from jax import Array
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import size_list
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype
+from jaxnative._core.marks import missing
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.sizes import Padded, capacity, deliver, padded
 from jaxnative._core.types import Dims, Scalar, Tensor, Tree
 from jaxnative._core.value_checks import is_traced, require
-from jaxnative._kernels.indexing.places import missing
 from jaxnative._kernels.order.masks import SHORTEST_PACKED, true_positions
 from jaxnative._kernels.reduce.extremes import is_nonzero
 from jaxnative._kernels.sparse.coordinates import unravel

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 
-from jaxnative._core.derivatives import replicating
 from jaxnative._core.dims import wrap_dim
 from jaxnative._core.dtypes import Kind, check_kind
+from jaxnative._core.marks import missing
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
-from jaxnative._kernels.indexing.places import Places, elements_at, missing
+from jaxnative._kernels.indexing.places import Places, checked_gather, elements_at
 from jaxnative.ops._indexing.bounds import check_index, exceeds, read_slices
 
 
@@ -75,8 +77,8 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     axis = wrap_dim(dim, input.ndim)
     if index.size == 0:
         return jnp.zeros(index.shape, input.dtype)
-    places, _ = elements_along(input, axis, index)
-    return places.read(jnp.atleast_1d(input)).reshape(index.shape)
+    places, valid = elements_along(input, axis, index)
+    return places.read_checked(jnp.atleast_1d(input), valid).reshape(index.shape)
 
 
 @op
@@ -109,10 +111,11 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Ar
             f"indices must have the dimensions of input {input.shape}, and broadcast with it in "
             f"all but dimension {axis}, got shape {indices.shape}"
         )
-    positions, _ = check_index("indices", indices, input.shape[axis], wrap=True)
+    positions, valid = check_index("indices", indices, input.shape[axis], wrap=True)
 
-    def take(x: Array, positions: Array) -> Array:
-        return jnp.take_along_axis(x, positions, axis, "fill", wrap_negative_indices=False)
+    def take(mode: str, x: Array, positions: Array) -> Array:
+        return jnp.take_along_axis(x, positions, axis, mode, wrap_negative_indices=False)
 
-    taken = replicating(take, input, positions)
+    filling, clipping = functools.partial(take, "fill"), functools.partial(take, "clip")
+    taken = checked_gather(filling, clipping, input, positions, valid)
     return taken if input.size else jnp.full_like(taken, missing(input.dtype))

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.dims import wrap_dim
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype
 from jaxnative._core.op import op
-from jaxnative._core.promotion import is_number, scalar_as
+from jaxnative._core.promotion import may_be_number, scalar_as
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.indexing.accumulation import accumulate
 from jaxnative._kernels.indexing.places import slices_at
-from jaxnative.ops._indexing.bounds import check_index, flag_unless
+from jaxnative.ops._indexing.bounds import check_index, checked_write
 from jaxnative.ops._indexing.reading import check_covers, elements_along
 from jaxnative.ops._shape.repeating import stretched_like
 
@@ -39,7 +41,7 @@ def _scatter(
     input: Array, dim: int, index: Array, src: Array, reduce: str | None, include_self: bool = True
 ) -> Array:
     axis = wrap_dim(dim, input.ndim)
-    if is_number(src):
+    if may_be_number(src):
         src = stretched_like("src", scalar_as("src", src, input.dtype), index)
     check_same_dtype(input=input, src=src)
     if index.size == 0:
@@ -49,10 +51,9 @@ def _scatter(
     x, values = jnp.atleast_1d(input, src)
     values = lax.slice(values, [0] * values.ndim, places.shape)
     if reduce is None:
-        result = places.write(x, values)
-    else:
-        result = accumulate(reduce, places, x, values, include_self)
-    return flag_unless(valid, result).reshape(input.shape)
+        return checked_write(valid, places.write, x, values).reshape(input.shape)
+    combine = functools.partial(accumulate, reduce, places, include_self=include_self)
+    return checked_write(valid, combine, x, values).reshape(input.shape)
 
 
 @op(aliases={"value": "src"})
@@ -119,5 +120,5 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
         raise IndexError(f"source must have {index.size} elements, as index has, got {source.size}")
     positions, valid = check_index("index", index.ravel(), input.size, wrap=True)
     places = slices_at((input.size,), {0: positions})
-    result = (places.add if accumulate else places.write)(input.ravel(), source.ravel())
-    return flag_unless(valid, result).reshape(input.shape)
+    write = places.add if accumulate else places.write
+    return checked_write(valid, write, input.ravel(), source.ravel()).reshape(input.shape)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -12,7 +14,7 @@ from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._kernels.indexing.accumulation import accumulate
 from jaxnative._kernels.indexing.places import Places, slices_at
-from jaxnative.ops._indexing.bounds import check_index, flag_unless
+from jaxnative.ops._indexing.bounds import check_index, checked_write
 from jaxnative.ops._indexing.masks import masked_fill
 from jaxnative.ops._indexing.reading import index_vector
 from jaxnative.ops._indexing.scatter import reduction_named
@@ -36,13 +38,11 @@ def _slices(input: Array, dim: int, index: Array, source: Array) -> tuple[Places
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Array:
     """Replaces slice ``index[i]`` of ``input`` along ``dim`` with slice ``i`` of ``source``.
 
-    Under a transform, a slice whose index is negative or too large is dropped.
-
     >>> ops.index_copy(jnp.zeros(3), 0, jnp.array([2, 0]), jnp.array([7.0, 8.0]))
     Array([8., 0., 7.], dtype=float32)
     """
-    places, _ = _slices(input, dim, index, source)
-    return places.write(*jnp.atleast_1d(input, source)).reshape(input.shape)
+    places, valid = _slices(input, dim, index, source)
+    return checked_write(valid, places.write, *jnp.atleast_1d(input, source)).reshape(input.shape)
 
 
 @op
@@ -58,7 +58,7 @@ def index_add(
     x, values = jnp.atleast_1d(widen(input), widen(source))
     if isinstance(alpha, Array):  # Only the default is not traced.
         values *= scalar_as("alpha", alpha, compute_dtype(input.dtype))
-    return flag_unless(valid, places.add(x, values)).astype(input.dtype).reshape(input.shape)
+    return checked_write(valid, places.add, x, values).astype(input.dtype).reshape(input.shape)
 
 
 @op
@@ -82,10 +82,8 @@ def index_reduce(
     """
     reduce = reduction_named(reduce, ("prod", "mean", "amax", "amin"), input)
     places, valid = _slices(input, dim, index, source)
-    x, values = jnp.atleast_1d(input, source)
-    return flag_unless(valid, accumulate(reduce, places, x, values, include_self)).reshape(
-        input.shape
-    )
+    combine = functools.partial(accumulate, reduce, places, include_self=include_self)
+    return checked_write(valid, combine, *jnp.atleast_1d(input, source)).reshape(input.shape)
 
 
 @op
@@ -99,5 +97,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Scalar) -> Array:
     axis, x = wrap_dim(dim, input.ndim), jnp.atleast_1d(input)
     positions, valid = check_index("index", index_vector(index), x.shape[axis], wrap=True)
     chosen = jnp.zeros(x.shape[axis], bool).at[positions].set(True, mode="drop")
-    filled = masked_fill(x, lax.broadcast_in_dim(chosen, x.shape, (axis,)), value)
-    return flag_unless(valid, filled).reshape(input.shape)
+    mask = lax.broadcast_in_dim(chosen, x.shape, (axis,))
+    fill = scalar_as("value", value, x.dtype)
+    filled = checked_write(valid, lambda x, fill: masked_fill(x, mask, fill), x, fill)
+    return filled.reshape(input.shape)

@@ -12,7 +12,7 @@ from jaxnative._core.dtypes import index_dtype
 from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._kernels.indexing.places import Places, slices_at
-from jaxnative.ops._indexing.bounds import check_index, flag_unless
+from jaxnative.ops._indexing.bounds import check_index, checked_write
 from jaxnative.ops._indexing.masks import masked_fill
 from jaxnative.ops._shape.conversions import converted
 from jaxnative.ops._shape.diagonals import diagonal_places
@@ -36,7 +36,8 @@ def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Array:
     axis = existing_axis(input, dim)
     check_position(index, input.shape[axis])
     position, valid = check_index("index", jnp.asarray(index), input.shape[axis], wrap=True)
-    return flag_unless(valid, _written(slices_at(input.shape, {axis: position}), input, src))
+    write = functools.partial(_written, slices_at(input.shape, {axis: position}))
+    return checked_write(valid, write, input, src)
 
 
 @op
@@ -82,10 +83,11 @@ def as_strided_scatter(
            [0., 8.]], dtype=float32)
     """
     places = strided_places(input.size, size, stride, storage_offset)
-    result = _written(places, input.ravel(), src)
-    if not places.inside:
-        result = flag_unless(jnp.all(places.coordinates < input.size), result)
-    return result.reshape(input.shape)
+    write = functools.partial(_written, places)
+    if places.inside:
+        return write(input.ravel(), src).reshape(input.shape)
+    valid = jnp.all(places.coordinates < input.size)
+    return checked_write(valid, write, input.ravel(), src).reshape(input.shape)
 
 
 @op

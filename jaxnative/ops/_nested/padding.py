@@ -15,16 +15,16 @@ from jaxnative._core.dtypes import Kind, check_kind, index_dtype
 from jaxnative._core.op import op
 from jaxnative._core.options import Device, check_storage, create_on
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative.tensors._nested import (
     NestedTensor,
     as_sizes,
     assemble,
     check_nested,
-    check_sizes,
     cleared,
     largest_sizes,
     padded_to,
+    require_sizes,
     sizes_from_lengths,
 )
 from jaxnative.tensors._packing import Capacity, pack
@@ -94,8 +94,8 @@ def nested_tensor_from_mask_left_aligned(t: Tensor, mask: Tensor) -> Array:
 def nested_tensor_from_mask(t: Tensor, mask: Tensor, mask_check: bool = True) -> NestedTensor:
     """Keeps the rows of ``t``, of shape ``[B, L, D]``, where ``mask``, of ``[B, L]``, is True.
 
-    No True may follow a False. Without ``mask_check``, and under a transform, such a mask keeps
-    as many leading rows as it has Trues. The result's capacity is ``(L, D)``.
+    No True may follow a False. Without ``mask_check``, such a mask keeps as many leading rows as
+    it has Trues. The result's capacity is ``(L, D)``.
 
     >>> ops.nested_tensor_from_mask(jnp.ones((2, 2, 5)), jnp.array([[True, False], [True, True]]))
     NestedTensor(sizes=[[1, 5], [2, 5]], capacity=(2, 5), dtype=float32)
@@ -103,7 +103,7 @@ def nested_tensor_from_mask(t: Tensor, mask: Tensor, mask_check: bool = True) ->
     aligned = _aligned_rows(t, mask)
     if mask_check:
         message = "mask must be left-aligned, but row {row} has a True after a False"
-        require(aligned, message, row=jnp.arange(len(mask)))
+        require_or_mark(aligned, message, row=jnp.arange(len(mask)))
     return cleared(t, sizes_from_lengths(jnp.sum(mask, 1, index_dtype()), t.shape))
 
 
@@ -144,5 +144,5 @@ def _corners(padded: Tensor, sizes: Tensor, name: str, fuse_transform_0213: bool
         padded = padded.swapaxes(1, 2).reshape(batch, length, heads * size)
     if padded.ndim == 0:
         raise ValueError("padded must have a batch dimension, got shape ()")
-    check_sizes(sizes, padded.shape, name)
+    require_sizes(sizes, padded.shape, name)
     return cleared(padded, sizes)

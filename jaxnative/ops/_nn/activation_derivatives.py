@@ -10,7 +10,7 @@ from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, compute_d
 from jaxnative._core.op import op
 from jaxnative._core.promotion import pointwise, promote, result_type, scalar_as
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.math.elementary import sigmoid
 from jaxnative.ops._pointwise.arithmetic import mul
 
@@ -67,7 +67,7 @@ def rrelu_with_noise_backward(
     slope = (scalar_as("lower", lower, x.dtype) + scalar_as("upper", upper, x.dtype)) / 2
     if self_is_result:
         message = "lower + upper must not be negative with self_is_result, got {total}"
-        require(slope >= 0, message, total=2 * slope)
+        require_or_mark(slope >= 0, message, total=2 * slope)
     return jnp.where(x > 0, gradient, gradient * slope).astype(dtype)
 
 

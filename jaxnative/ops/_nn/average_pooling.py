@@ -16,7 +16,7 @@ from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, widen
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Dims, Scalar, Static, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.math.power import power
 from jaxnative._kernels.nn import pooling
@@ -169,11 +169,11 @@ def _power_average(
         order = scalar_as("norm_type", norm_type, x.dtype)
         is_valid = jnp.isfinite(order) & (order != 0)
         message = "norm_type must not be 0 or NaN, or an infinite array, got {value}"
-        require(is_valid, message, value=order)
+        require_or_mark(is_valid, message, value=order)
 
     def raised(x: Array, root: bool) -> Array:
         if common_order is None:
-            return jnp.where(is_valid, power(x, 1 / order if root else order), jnp.nan)
+            return power(x, 1 / order if root else order)
         return x if common_order == 1 else jnp.sqrt(x) if root else x * x
 
     sums = _average(raised(x, root=False), window, True) * math.prod(window.size)

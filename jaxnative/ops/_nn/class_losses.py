@@ -101,7 +101,10 @@ def nll_loss(
     """
     axis = _class_axis(input)
     targets = read_targets(target, input.shape, input.dtype, weight, ignore_index)
-    losses = targets.weigh(-widen(pick(input, targets.labels, axis)))
+    # A label out of range must pick some class, for its weight of NaN to reach the gradient.
+    labels = jnp.clip(targets.labels, 0, input.shape[axis] - 1)
+    labels = jnp.where(targets.counted, labels, targets.labels)
+    losses = targets.weigh(-widen(pick(input, labels, axis)))
     name = reduction_name(reduction, size_average, reduce)
     return reduced(losses, name, input.dtype, targets.weights)
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype, widen
+from jaxnative._core.marks import mark_gradient_unless
 from jaxnative._core.op import op
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
@@ -110,12 +111,14 @@ def _ctc_loss(
     known = is_padding | ((labels >= 0) & (labels < classes))
     require(known, f"targets must be in [0, {classes}), got {{label}}", IndexError, label=labels)
 
+    valid &= fits & jnp.all(known, 1)
+    x = mark_gradient_unless(valid[:, None], x)
     running = jnp.arange(frames)[:, None] < durations
     losses = -log_likelihoods(x, labels, lengths, running, blank)
     losses = jnp.where(lengths > durations, jnp.inf, losses)
     dropped = (losses == jnp.inf) & zero_infinity
     losses = jnp.where(dropped, 0, through_softmax(losses, x, running & ~dropped))
-    losses *= jnp.where(fits & valid & jnp.all(known, 1), 1, jnp.nan)
+    losses *= jnp.where(valid, 1, jnp.nan)
     if reduction_name(reduction) == "mean":
         losses /= jnp.maximum(lengths, 1)
     return reduced(losses.reshape(log_probs.shape[1:-1]), reduction, log_probs.dtype)

@@ -9,10 +9,11 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dims import check_shape, size_list
 from jaxnative._core.dtypes import DType, Kind, check_kind, compute_dtype, widen
+from jaxnative._core.marks import mark_gradient_unless
 from jaxnative._core.op import op
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._kernels.indexing.places import Places, slices_at
-from jaxnative.ops._indexing.bounds import check_index, exceeds, flag_unless
+from jaxnative.ops._indexing.bounds import check_index, checked_write, exceeds, flag_unless
 from jaxnative.ops._reductions.norms import renorm
 
 _in_place_of = with_derivatives(lambda new, old: new, None, lambda tangent, *_: tangent)
@@ -44,8 +45,8 @@ def _frequencies(places: Places, weight: Array, dtype: DType) -> Array:
 
 def look_up(weight: Array, indices: Array, padding_idx: int, scale_grad_by_freq: bool) -> Array:
     """``embedding``, without a padding row if ``padding_idx`` is negative."""
-    places, _ = rows_at(weight, indices)
-    rows = places.read(weight)
+    places, valid = rows_at(weight, indices)
+    rows = places.read_checked(weight, valid)
     if scale_grad_by_freq:
         counts = _frequencies(places, weight, compute_dtype(weight.dtype))
         rows = _in_place_of(rows, (widen(rows) / counts).astype(rows.dtype))
@@ -92,7 +93,7 @@ def embedding_dense_backward(
         grad = grad / _frequencies(places, table, grad.dtype)
     if padding_idx >= 0:
         grad = jnp.where(places.coordinates == padding_idx, 0, grad)
-    return flag_unless(valid, places.add(table, grad)).astype(grad_output.dtype)
+    return checked_write(valid, places.add, table, grad).astype(grad_output.dtype)
 
 
 def limit_norms(rows: Array, max_norm: Scalar, norm_type: Scalar) -> Array:
@@ -122,4 +123,4 @@ def embedding_renorm(input: Tensor, indices: Tensor, max_norm: Scalar, norm_type
 def _replace_rows(weight: Tensor, indices: Tensor, rows: Tensor) -> Array:
     places, valid = rows_at(weight, indices)
     written = places.write(lax.stop_gradient(weight), lax.stop_gradient(rows))
-    return _in_place_of(flag_unless(valid, written), weight)
+    return _in_place_of(flag_unless(valid, written), mark_gradient_unless(valid, weight))

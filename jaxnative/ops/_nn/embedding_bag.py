@@ -10,7 +10,7 @@ from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, index_dtype, widen
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.indexing.places import elements_at, slices_at
 from jaxnative._kernels.reduce.segments import buckets_of
 from jaxnative.ops._nn.embedding import look_up, padding_row
@@ -68,8 +68,8 @@ def equal_bags(
     return total.astype(weight.dtype)
 
 
-def _bounds(offsets: Array, length: int, include_last_offset: bool) -> tuple[Array, Array]:
-    """Where each bag starts and the last one ends, and whether that makes sense."""
+def _bounds(offsets: Array, length: int, include_last_offset: bool) -> Array:
+    """Where each bag starts and the last one ends."""
     check_kind(Kind.INTEGER, offsets=offsets)
     check_shape(("bags",), offsets=offsets)
     if include_last_offset and offsets.shape[0] == 0:
@@ -77,8 +77,8 @@ def _bounds(offsets: Array, length: int, include_last_offset: bool) -> tuple[Arr
     ends = jnp.append(offsets.astype(index_dtype()), jnp.asarray(length, index_dtype()))
     rising = (ends[:-1] <= ends[1:]) & ((ends[:-1] == 0) | (jnp.arange(offsets.shape[0]) > 0))
     message = f"offsets must rise from 0 to at most {length}, got {{offset}} before {{next}}"
-    require(rising, message, offset=ends[:-1], next=ends[1:])
-    return ends[:-1] if include_last_offset else ends, jnp.all(rising)
+    require_or_mark(rising, message, offset=ends[:-1], next=ends[1:])
+    return ends[:-1] if include_last_offset else ends
 
 
 def _first_largest(rows: Array, bag: Array, bags: int) -> Array:
@@ -112,7 +112,7 @@ def _embedding_bag(
     rows, counted = _rows(
         weight, indices, scale_grad_by_freq, mode, per_sample_weights, padding_idx
     )
-    bounds, valid = _bounds(offsets, indices.shape[0], include_last_offset)
+    bounds = _bounds(offsets, indices.shape[0], include_last_offset)
     bags = bounds.shape[0] - 1
     owner = buckets_of(bounds, indices.shape[0]) - 1
     bag = jnp.where(counted[:, 0], owner, bags)
@@ -128,7 +128,7 @@ def _embedding_bag(
     if MODES[mode] == "mean":
         result = result / jnp.maximum(sizes, 1)[:, None].astype(result.dtype)
     dtype = jnp.promote_types(indices.dtype, offsets.dtype)
-    output = jnp.where(valid, result, jnp.nan).astype(weight.dtype)
+    output = result.astype(weight.dtype)
     return output, owner.astype(dtype), sizes.astype(dtype), max_indices.astype(dtype)
 
 

@@ -13,7 +13,7 @@ from jaxnative._core.dtypes import Kind, check_kind, real_dtype
 from jaxnative._core.op import op
 from jaxnative._core.promotion import Promotion, promote, scalar_as
 from jaxnative._core.types import Scalar, Static, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.reduce.norms import euclidean_norm
 from jaxnative.ops._nn.distances import paired_distances
 from jaxnative.ops._nn.loss_rules import check_same_ndim, reduced, reduction_name
@@ -48,15 +48,8 @@ def triplet_margin_loss(
     Array(4., dtype=float32)
     """
     reduction = reduction_name(reduction, size_average, reduce)
-    _check_margin(margin)
-    return triplet_loss(
-        anchor, positive, negative, margin, *split_order("p", p), eps, swap, reduction
-    )
-
-
-@compiled(name="triplet_margin_loss")
-def _check_margin(margin: Scalar) -> None:
-    require(~(margin <= 0), "margin must be greater than 0, got {margin}", margin=margin)
+    order = split_order("p", p)
+    return triplet_loss(anchor, positive, negative, margin, *order, eps, swap, reduction, True)
 
 
 @compiled(name="triplet_margin_loss")
@@ -70,8 +63,9 @@ def triplet_loss(
     eps: Scalar,
     swap: bool,
     reduction: str | int,
+    checks_margin: bool = False,
 ) -> Array:
-    """The loss as ATen has it, for any margin, and an order as ``split_order`` gives it."""
+    """The loss for an order as ``split_order`` gives it. ATen's takes any margin."""
     check_same_ndim(anchor=anchor, positive=positive, negative=negative)
     check_kind(Kind.NUMERIC, anchor=anchor, positive=positive, negative=negative)
     (anchor, positive, negative), dtype = promote(
@@ -82,7 +76,7 @@ def triplet_loss(
         return paired_distances(x, y, special, order, eps, False)
 
     distances = _distances(distance, anchor, positive, negative, swap)
-    return _triplet_hinge(*distances, margin, reduction).astype(real_dtype(dtype))
+    return _triplet_hinge(*distances, margin, reduction, checks_margin).astype(real_dtype(dtype))
 
 
 def _distances(
@@ -97,7 +91,13 @@ def _distances(
 
 
 @compiled
-def _triplet_hinge(near: Tensor, far: Tensor, margin: Scalar, reduction: str | int) -> Array:
+def _triplet_hinge(
+    near: Tensor, far: Tensor, margin: Scalar, reduction: str | int, checks_margin: bool
+) -> Array:
+    if checks_margin:
+        require_or_mark(
+            ~(margin <= 0), "margin must be greater than 0, got {margin}", margin=margin
+        )
     (near, far), dtype = promote(Promotion.TO_FLOAT, positive=near, negative=far)
     losses = clamp_min(scalar_as("margin", margin, near.dtype) + near - far, 0)
     return reduced(losses, reduction, dtype)
@@ -125,10 +125,9 @@ def triplet_margin_with_distance_loss(
         return triplet_margin_loss(
             anchor, positive, negative, margin, swap=swap, reduction=reduction
         )
-    _check_margin(margin)
     check_same_ndim(anchor=anchor, positive=positive, negative=negative)
     distances = _distances(distance_function, anchor, positive, negative, swap)
-    return _triplet_hinge(*distances, margin, reduction)
+    return _triplet_hinge(*distances, margin, reduction, True)
 
 
 @op

@@ -12,6 +12,7 @@ from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, compute_dtype, widen
 from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Static, Tensor
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.nn import pooling
 from jaxnative._kernels.nn.windows import Sizes
 from jaxnative._xla.arithmetic import exact_quotient
@@ -59,7 +60,10 @@ def _pool(
 
 
 def _with_samples(rank: int, input: Array, *arguments: Any) -> tuple[Array, Array]:
-    check_same_dtype(input=input, random_samples=arguments[-1])
+    samples = arguments[-1]
+    check_same_dtype(input=input, random_samples=samples)
+    message = "random_samples must be in [0, 1], got {sample}"
+    require_or_mark((samples >= 0) & (samples <= 1), message, sample=samples)
     return _pool(rank, input, *arguments)
 
 

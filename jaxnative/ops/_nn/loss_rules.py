@@ -5,7 +5,7 @@ from jax import Array
 
 from jaxnative._core.dtypes import DType
 from jaxnative._core.types import Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require, require_or_mark
 
 # In the order of ATen's codes.
 _REDUCTIONS = ("none", "mean", "sum")
@@ -40,7 +40,9 @@ def reduced(
 def nan_unless(valid: Array, rule: str, **argument: Array) -> Array:
     """The one named argument, which must be ``valid``. Under a transform it is NaN where not."""
     [(name, value)] = argument.items()
-    require(valid, f"{name} {rule}, got {{value}}", value=value)
+    # An option may only choose a branch, and its NaN would then miss the gradient.
+    check = require if value.ndim else require_or_mark
+    check(valid, f"{name} {rule}, got {{value}}", value=value)
     return value * jnp.where(valid, 1, jnp.nan)
 
 

@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxnative._core.dims import broadcast_shape, check_shape
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype, widen
+from jaxnative._core.marks import mark_gradient_unless
 from jaxnative._core.op import op
 from jaxnative._core.promotion import Promotion, promote, scalar_as
 from jaxnative._core.types import Scalar, Tensor
@@ -83,6 +84,7 @@ def multi_margin_loss(
         raise ValueError(f"p must be 1 or 2, got {p}")
     x = _as_rows(input)
     targets = read_targets(jnp.atleast_1d(target), x.shape, input.dtype, weight, None)
+    x = mark_gradient_unless(~jnp.isnan(targets.weights)[:, None], x)
     excess = scalar_as("margin", margin, x.dtype) - pick(x, targets.labels, 1)[:, None] + x
     hinges = jnp.where((excess <= 0) | is_label(x, targets.labels, 1), 0, excess) ** p
     losses = targets.weigh(jnp.mean(hinges, 1)).reshape(target.shape)

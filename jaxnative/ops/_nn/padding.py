@@ -10,7 +10,7 @@ from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.nn.windows import Edges, Extension, Sizes, extended, padded
 from jaxnative._xla.cutting import reaches
 from jaxnative.ops._nn.spatial import any_below, channels_of, check_filled
@@ -84,7 +84,7 @@ def pad(input: Tensor, pad: Dims, mode: str = "constant", value: Scalar | None =
     if mode not in _NUMPY_MODES:
         raise ValueError(f"mode must be one of {('constant', *_NUMPY_MODES)}, got {mode!r}")
     if value is not None:
-        require(value == 0, f"mode {mode!r} takes no value, got {{value}}", value=value)
+        require_or_mark(value == 0, f"mode {mode!r} takes no value, got {{value}}", value=value)
     edges = _edges(input, pad)
     if not 1 <= len(edges) <= 3:
         raise ValueError(f"pad must have 2, 4 or 6 items in mode {mode!r}, got {pad}")

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxnative._core.dims import check_shape, int_list, size_list
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype
+from jaxnative._core.marks import mark_gradient_unless
 from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Tensor
 from jaxnative._core.value_checks import require
@@ -21,7 +22,7 @@ from jaxnative.ops._nn.spatial import any_below, check_filled, make_window, size
 def scatter_checked(
     scatter: Callable[[Array, Array, Sizes], Array], input: Array, indices: Array, size: Sizes
 ) -> Array:
-    """Under a transform, a channel with an index out of range is all NaN."""
+    """Under a transform, a channel with an index out of range is all NaN, as is its gradient."""
     check_kind(Kind.FLOAT, input=input)
     check_kind(Kind.INTEGER, indices=indices)
     check_filled(input, len(size))
@@ -31,7 +32,9 @@ def scatter_checked(
     message = "indices must be in [0, {length}), got {index}"
     require(is_inside, message, IndexError, index=indices, length=length)
     is_sound = jnp.all(is_inside, range(-len(size), 0), keepdims=True)
-    return jnp.where(is_sound, scatter(input, indices, size), jnp.nan)
+    return jnp.where(
+        is_sound, scatter(mark_gradient_unless(is_sound, input), indices, size), jnp.nan
+    )
 
 
 def _to_size(rank: int, input: Array, indices: Array, output_size: Dims) -> Array:

@@ -8,6 +8,7 @@ from jax.export import is_symbolic_dim
 
 from jaxnative._core.dims import wrap_dim
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype
+from jaxnative._core.marks import mark_unless
 from jaxnative._core.op import op
 from jaxnative._core.promotion import is_number
 from jaxnative._core.types import Tensor
@@ -81,7 +82,7 @@ def _quantile(
         rank, excess = jnp.where(nans > 0, length - 1, rank), jnp.where(nans > 0, 0, excess)
 
     result = jnp.moveaxis(_interpolate(rows, rank, excess, interpolation), -1, 0)
-    result = jnp.where(in_range.reshape((-1,) + (1,) * (result.ndim - 1)), result, jnp.nan)
+    result = mark_unless(in_range.reshape((-1,) + (1,) * (result.ndim - 1)), result)
     shape = rows.shape[:-1]
     if keepdim:
         shape = tuple(1 if axis in (None, i) else size for i, size in enumerate(input.shape))

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype
+from jaxnative._core.marks import mark_unless
 from jaxnative._core.op import op
 from jaxnative._core.promotion import result_type
 from jaxnative._core.types import Tensor
@@ -28,8 +29,7 @@ def searchsorted(
     Args:
         sorted_sequence: One sequence, or one along the last dimension for each row of ``input``.
         right: Whether an element goes after its equals. ``side="right"`` says the same.
-        sorter: The indices that sort ``sorted_sequence``, if it is not sorted. Under a transform,
-            one that is out of range makes all results for its sequence -1.
+        sorter: The indices that sort ``sorted_sequence``, if it is not sorted.
 
     >>> ops.searchsorted(jnp.array([1, 3, 3, 7]), jnp.array([3, 5]), side="right")
     Array([3, 3], dtype=int32)
@@ -53,9 +53,8 @@ def searchsorted(
         sorter, is_valid = _checked_sorter(sorter, shape)
     sequence, values = sorted_sequence.astype(dtype), input.astype(dtype)
     points = insertion_points(sequence, values, right or side == "right", sorter)
-    if sorter is not None:
-        points = jnp.where(is_valid, points, -1)
-    return points.astype(jnp.int32 if out_int32 else index_dtype())
+    points = points.astype(jnp.int32 if out_int32 else index_dtype())
+    return points if sorter is None else mark_unless(is_valid, points)
 
 
 def _checked_sorter(sorter: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, widen
 from jaxnative._core.op import alias, op
 from jaxnative._core.promotion import Promotion, pointwise, promote, scalar_as
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.math import activations, elementary
 from jaxnative._kernels.math.division import divide
 from jaxnative.ops._random.uniform import uniform
@@ -51,9 +51,11 @@ def hardtanh(
     [x], dtype = promote(input=input)
     low, high = scalar_as("min_val", min_val, x.dtype), scalar_as("max_val", max_val, x.dtype)
     message = "min_val must not exceed max_val, got {low} and {high}"
-    require(~jnp.greater(min_val, max_val), message, low=min_val, high=max_val)
+    require_or_mark(~jnp.greater(min_val, max_val), message, low=min_val, high=max_val)
     if dtype.kind == "u":
-        require(min_val >= 0, f"min_val must not be negative for {dtype}, got {{low}}", low=min_val)
+        require_or_mark(
+            min_val >= 0, f"min_val must not be negative for {dtype}, got {{low}}", low=min_val
+        )
     return activations.hardtanh(x, low, high).astype(dtype)
 
 
@@ -106,7 +108,9 @@ def rrelu(
     check_kind(Kind.FLOAT, input=input)
     x = widen(input)
     low, high = scalar_as("lower", lower, x.dtype), scalar_as("upper", upper, x.dtype)
-    require(low <= high, "lower must not exceed upper, got {low} and {high}", low=low, high=high)
+    require_or_mark(
+        low <= high, "lower must not exceed upper, got {low} and {high}", low=low, high=high
+    )
     if not training:
         return leaky_relu(input, (low + high) / 2)
     if key is None:
@@ -143,7 +147,7 @@ def celu(input: Tensor, alpha: Scalar = 1.0, inplace: bool = False) -> Array:
     >>> F.celu(jnp.array([-jnp.inf, 3.0]), 2.0)
     Array([-2.,  3.], dtype=float32)
     """
-    require(alpha != 0, "alpha must not be 0")
+    require_or_mark(alpha != 0, "alpha must not be 0")
     return activations.elu(input, alpha, 1, 1 / alpha)
 
 
@@ -267,7 +271,7 @@ def softshrink(input: Tensor, lambd: Scalar = 0.5) -> Array:
     Array([-1.5,  0. ,  0.5], dtype=float32)
     """
     message = "lambd must be finite and not negative, got {value}"
-    require((lambd >= 0) & (lambd < jnp.inf), message, value=lambd)
+    require_or_mark((lambd >= 0) & (lambd < jnp.inf), message, value=lambd)
     return jnp.where(jnp.abs(input) <= lambd, 0, input - jnp.where(input > 0, lambd, -lambd))
 
 

@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import DType, Kind, check_kind, check_same_dtype, compute_dtype, kind_of
+from jaxnative._core.marks import mark_unless
 from jaxnative._core.op import alias, needs_arrays, op
 from jaxnative._core.promotion import Promotion, pointwise, promote, scalar_as
 from jaxnative._core.types import Scalar, Tensor
@@ -124,16 +125,17 @@ def mul(input: Tensor, other: Tensor) -> Array:
     return (a * b).astype(dtype)
 
 
-def require_divisor(a: Array, b: Array) -> None:
-    if a.size:
-        require(b != 0, "other must not be 0 in an integer division")
+def require_divisor(divisor: Array, result: Array) -> Array:
+    """The ``result`` of a division, in which an integer ``divisor`` must not be 0."""
+    if kind_of(result.dtype) != Kind.INTEGER or result.size == 0:
+        return result
+    require(divisor != 0, "other must not be 0 in an integer division")
+    return mark_unless(divisor != 0, result)
 
 
 @op
 def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Array:
     """``input / other``, in floating point, or rounded by ``"trunc"`` or ``"floor"``.
-
-    An integer division by zero raises in an eager call, and gives 0 under a transform.
 
     >>> ops.div(jnp.array([-7, 7]), 2, rounding_mode="trunc")
     Array([-3,  3], dtype=int32)
@@ -150,9 +152,8 @@ def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Ar
     if kind_of(dtype) == Kind.FLOAT:
         # PyTorch truncates a half-precision quotient, unless there is just one divisor.
         return division.trunc_divide(a, b, a.dtype if b.size == 1 else dtype).astype(dtype)
-    require_divisor(a, b)
     quotient = lax.div(*jnp.broadcast_arrays(a, b)) if rounding_mode == "trunc" else a // b
-    return jnp.where(b == 0, 0, quotient)
+    return require_divisor(b, quotient)
 
 
 @op

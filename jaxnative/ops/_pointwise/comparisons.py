@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, real_dtype
-from jaxnative._core.op import alias, needs_arrays, op
+from jaxnative._core.op import alias, needs_arrays, op, refuses_negative
 from jaxnative._core.promotion import Promotion, promote, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
@@ -93,6 +93,7 @@ def _tolerance(name: str, value: Scalar, like: Array) -> Array:
 
 
 @needs_arrays("input", "other")
+@refuses_negative("rtol", "atol")
 @op
 def isclose(
     input: Tensor, other: Tensor, rtol: Scalar = 1e-5, atol: Scalar = 1e-8, equal_nan: bool = False
@@ -109,10 +110,12 @@ def isclose(
     allowed = _tolerance("atol", atol, a) + _tolerance("rtol", rtol, a) * jnp.abs(b)
     distance = jnp.abs(a - b)
     close = (a == b) | ((distance <= allowed) & (distance < jnp.inf))
-    return close | (jnp.isnan(a) & jnp.isnan(b)) if equal_nan else close
+    close = close | (jnp.isnan(a) & jnp.isnan(b)) if equal_nan else close
+    return close & (rtol >= 0) & (atol >= 0)  # A bool has no mark, and False makes a check fail.
 
 
 @needs_arrays("input", "other")
+@refuses_negative("rtol", "atol")
 @op
 def allclose(
     input: Tensor, other: Tensor, rtol: Scalar = 1e-5, atol: Scalar = 1e-8, equal_nan: bool = False

@@ -14,7 +14,7 @@ from jaxnative._core.dtypes import Kind, canonical, kind_of
 from jaxnative._core.op import needs_arrays, op
 from jaxnative._core.promotion import check_fits, is_number, promote, result_type
 from jaxnative._core.types import Static, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.math import elementary
 from jaxnative._kernels.math.power import integer_power, inverse_root, power
 from jaxnative._xla.invariants import invariants
@@ -32,8 +32,8 @@ def _is_common(exponent: object) -> TypeGuard[float]:
 def pow(input: Tensor, exponent: Tensor) -> Array:
     """``input ** exponent``. Either may be a number.
 
-    Integers to the power of a negative number raise in an eager call. Under a transform, or with
-    an array of exponents, the result is rounded toward zero.
+    Integers to the power of a negative number are refused. With an array of exponents, the result
+    is rounded toward zero.
 
     >>> ops.pow(jnp.array([1, 2, 3]), 2)
     Array([1, 4, 9], dtype=int32)
@@ -61,7 +61,7 @@ def _pow(input: Tensor, exponent: Tensor) -> Array:
     if kind_of(dtype) == Kind.INTEGER:
         if is_number(exponent):
             message = "exponent must not be negative for integers, got {value}"
-            require(exponent >= 0, message, value=exponent)
+            require_or_mark(exponent >= 0, message, value=exponent)
             check_fits("exponent", exponent, dtype)
         whole: Array = integer_power(a, b)
         return whole

@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array
 
-from jaxnative._core.dtypes import Kind, check_kind, kind_of
+from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.op import needs_arrays
 from jaxnative._core.promotion import pointwise
 from jaxnative._core.types import Tensor
@@ -13,24 +13,16 @@ from jaxnative._kernels.math import division
 from jaxnative.ops._pointwise.arithmetic import require_divisor
 
 
-def _check_operands(a: Array, b: Array) -> None:
-    check_kind(Kind.REAL, **{"input or other": a})
-    if kind_of(a.dtype) == Kind.INTEGER:
-        require_divisor(a, b)
-
-
 @needs_arrays()
 @pointwise(accepts=Kind.ORDERED)
 def remainder(input: Tensor, other: Tensor) -> Array:
     """Python's ``input % other``, which has the sign of ``other``.
 
-    An integer division by zero raises in an eager call, and gives 0 under a transform.
-
     >>> ops.remainder(jnp.array([-3, 3]), 2)
     Array([1, 1], dtype=int32)
     """
-    _check_operands(input, other)
-    return division.remainder(input, other)
+    check_kind(Kind.REAL, **{"input or other": input})
+    return require_divisor(other, division.remainder(input, other))
 
 
 @needs_arrays("input")
@@ -38,13 +30,11 @@ def remainder(input: Tensor, other: Tensor) -> Array:
 def fmod(input: Tensor, other: Tensor) -> Array:
     """C's remainder, which has the sign of ``input``.
 
-    An integer division by zero raises in an eager call, and gives 0 under a transform.
-
     >>> ops.fmod(jnp.array([-3, 3]), 2)
     Array([-1,  1], dtype=int32)
     """
-    _check_operands(input, other)
-    return division.fmod(input, other)
+    check_kind(Kind.REAL, **{"input or other": input})
+    return require_divisor(other, division.fmod(input, other))
 
 
 @needs_arrays("input", "other")

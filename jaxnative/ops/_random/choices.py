@@ -17,6 +17,7 @@ from jaxnative._core.dtypes import (
     kind_of,
     widen,
 )
+from jaxnative._core.marks import mark_unless
 from jaxnative._core.op import op
 from jaxnative._core.options import dtype_of
 from jaxnative._core.promotion import is_number
@@ -70,7 +71,7 @@ def _draw_bernoulli(key: Array, shape: Shape, dtype: DType, p: Tensor) -> Array:
     valid, chance = invariants(shape, valid, chance)
     draws = variates.bernoulli(words(key, shape, chance.dtype), chance) & valid
     if kind_of(dtype) != Kind.FLOAT:
-        return draws.astype(dtype)
+        return mark_unless(valid, draws.astype(dtype))
     return (draws + jnp.where(valid, 0, jnp.nan)).astype(dtype)
 
 
@@ -80,7 +81,6 @@ def multinomial(key: Tensor, input: Tensor, num_samples: int, replacement: bool 
 
     Weights must be finite and not negative, and need not add up to 1. Without ``replacement`` the
     indices are in the order drawn, and those of weight 0 follow once the others have run out.
-    Under a transform, a row that is not valid gives -1.
 
     >>> ops.multinomial(jax.random.key(0), jnp.array([0.0, 3.0, 0.0]), 4, replacement=True)
     Array([1, 1, 1, 1], dtype=int32)
@@ -104,4 +104,4 @@ def multinomial(key: Tensor, input: Tensor, num_samples: int, replacement: bool 
     replaced = replacement and num_samples != 1
     draw = discrete.with_replacement if replaced else discrete.without_replacement
     indices = draw(key, weights, num_samples).astype(index_dtype())
-    return jnp.where(possible & jnp.all(proper, -1, keepdims=True), indices, -1)
+    return mark_unless(possible & jnp.all(proper, -1, keepdims=True), indices)

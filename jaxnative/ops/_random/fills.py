@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxnative._core.dtypes import DType, Kind, kind_of
+from jaxnative._core.marks import mark_unless
 from jaxnative._core.op import op
 from jaxnative._core.types import Scalar
 from jaxnative._core.value_checks import require
@@ -97,8 +98,7 @@ def _exponential(key: Array, shape: Shape, dtype: DType, lambd: Scalar) -> Array
 def geometric(key: Array, input: Template, p: Scalar, *, dtype: DTypeLike | None = None) -> Array:
     """The number of trials up to and including the first success, shaped like ``input``.
 
-    A draw that is too large for the dtype becomes its maximum. Under a transform, an invalid ``p``
-    gives 0 in an integer dtype.
+    A draw that is too large for the dtype becomes its maximum.
 
     >>> round(float(ops.geometric(jax.random.key(0), (10_000,), 0.25).mean()))
     4
@@ -114,5 +114,5 @@ def _geometric(key: Array, shape: Shape, dtype: DType, p: Scalar) -> Array:
     valid, scale = invariants(shape, valid, -1 / jnp.log1p(-p))
     wait = variates.exponential(words(key, shape, wide)) * scale
     if kind_of(dtype) == Kind.INTEGER:
-        return jnp.where(valid, jnp.ceil(wait), 0).astype(dtype)  # XLA's cast saturates.
+        return mark_unless(valid, jnp.ceil(wait).astype(dtype))  # XLA's cast saturates.
     return saturate(jnp.where(valid, jnp.ceil(wait), jnp.nan), dtype)

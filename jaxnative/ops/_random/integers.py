@@ -12,6 +12,7 @@ from jax.typing import DTypeLike
 
 from jaxnative._core.arguments import admit_static
 from jaxnative._core.dtypes import DType, Kind, check_kind, index_dtype, kind_of
+from jaxnative._core.marks import mark_unless
 from jaxnative._core.op import op
 from jaxnative._core.options import Options, as_length, as_size, create_with, dtype_or
 from jaxnative._core.types import Dims, Scalar, Tensor
@@ -192,5 +193,5 @@ def _draw_between(
     low, count, valid = invariants(shape, low, count, start_fits & end_fits & ordered)
     draws = low + variates.below(count, high_word, low_word).astype(low.dtype)
     if digits is None:
-        return jnp.where(valid, draws, 0).astype(dtype)
+        return mark_unless(valid, jnp.where(valid, draws, 0).astype(dtype))
     return jnp.where(valid, floor_to_digits(draws, digits).astype(dtype), jnp.nan)

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, canonical, check_kind, compute_dtype, index_dtype, kind_of
+from jaxnative._core.marks import mark_gradient_unless, mark_unless
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.reduction import Axes, reduce
@@ -85,8 +86,7 @@ def histc(input: Tensor, bins: int = 100, min: Scalar = 0, max: Scalar = 0) -> A
     """Counts the elements in even bins from ``min`` to ``max``, in the dtype of ``input``.
 
     If the two are equal, the ends are those of the data. Elements that are outside or NaN are
-    dropped. Under a transform, ends that are not finite or are out of order give NaN, or -1 in an
-    integer dtype.
+    dropped.
 
     >>> ops.histc(jnp.array([1.0, 2.0, 1.0]), bins=4, min=0, max=3)
     Array([0., 2., 1., 0.], dtype=float32)
@@ -107,7 +107,7 @@ def histc(input: Tensor, bins: int = 100, min: Scalar = 0, max: Scalar = 0) -> A
     message = "the range must be finite and not decrease, got [{low}, {high}]"
     require(is_valid, message, low=low, high=high)
     counts = tally(bin_by_proportion(x, low, high, bins), None, bins)
-    return _or_marked(is_valid, counts.astype(input.dtype))
+    return mark_unless(is_valid, counts.astype(input.dtype))
 
 
 @op(jit=False)
@@ -121,8 +121,6 @@ def bincount(
     with_length: bool = False,
 ) -> Any:
     """How often each of 0, 1, 2 and so on occurs in a vector of integers, up to the largest.
-
-    Under a transform, a negative element makes every count -1, or NaN with ``weights``.
 
     Args:
         weights: What each element counts for. The result is float32 if they are, else float64.
@@ -171,17 +169,12 @@ def _bincount(
         check_kind(Kind.ORDERED, weights=weights)
         check_shape(input.shape, weights=weights)
         weights = weights if weights.dtype == jnp.float32 else weights.astype(canonical(np.float64))
+        weights = mark_gradient_unless(is_valid, weights)
     counts = tally(jnp.clip(input.astype(index_dtype()), 0, size), weights, size)
     fill = scalar_as("fill_value", 0 if fill_value is None else fill_value, counts.dtype)
-    return Padded(_or_marked(is_valid, padded(counts, length, fill).array), 0)
+    return Padded(mark_unless(is_valid, padded(counts, length, fill).array), 0)
 
 
 def _check_bins(name: str, count: int, least: int) -> None:
     if count < least or reaches(count, _MOST_BINS + 1):
         raise ValueError(f"{name} must be in [{least}, {_MOST_BINS}], got {count}")
-
-
-def _or_marked(is_valid: Array, counts: Array) -> Array:
-    """``counts``, or else what no count can be."""
-    mark = np.nan if kind_of(counts.dtype) == Kind.FLOAT else -1
-    return jnp.where(is_valid, counts, np.array(mark).astype(counts.dtype))

@@ -16,8 +16,8 @@ from jaxnative._kernels.math.float_bits import to_bits
 def hash_tensor(input: Tensor, dim: Dims = (), *, keepdim: bool = False, mode: int = 0) -> Array:
     """The xor over ``dim`` of the elements' bits, as int64 or float64. The result is uint64.
 
-    With x64 off it is the uint32 xor of their bits as int32 or float32. For integers that is the
-    low half of PyTorch's hash, and for floats it is another number.
+    With x64 off it is the low half of that for integers. Floats then have all their bits in the
+    high half, and are refused.
 
     Args:
         mode: 0, for xor, is the only one.
@@ -29,5 +29,7 @@ def hash_tensor(input: Tensor, dim: Dims = (), *, keepdim: bool = False, mode: i
     if mode != 0:
         raise ValueError(f"mode must be 0, got {mode}")
     wide = canonical(np.float64 if kind_of(input.dtype) == Kind.FLOAT else np.int64)
+    if wide == np.float32:
+        raise TypeError(f"the hash of {input.dtype} has 64 bits; turn on jax_enable_x64")
     bits = to_bits(input.astype(wide)).astype(canonical(np.uint64))
     return reduce(lax.reduce_xor, bits, dim, keepdim, needs_elements=True)

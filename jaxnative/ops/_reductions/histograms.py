@@ -14,6 +14,7 @@ from jax import Array, lax
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import int_list
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, compute_dtype, widen
+from jaxnative._core.marks import mark_gradient_unless, mark_unless
 from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import require
@@ -43,8 +44,7 @@ def histogramdd(
     Args:
         bins: The number of even bins, for all coordinates or for each; or each one's edges.
         range: The two ends of each coordinate's even bins, in one flat list. By default they are
-            those of the data. Under a transform, ends that are not finite or are out of order
-            give NaN edges, which hold no points.
+            those of the data.
         weight: What each point counts for.
         density: Divides by the total that was counted, and by each bin's volume.
 
@@ -136,7 +136,10 @@ def _with_even_bins(
     # Rounded to half precision, the edges are no longer evenly spaced.
     even = input.dtype == compute_dtype(input.dtype)
     locate = histogram.bin_by_arithmetic if even else histogram.bin_by_search
-    return _histogram(input, edges, locate, weight, density)
+    valid = ~jnp.any(jnp.isnan(jnp.array([axis[0] for axis in edges])))
+    weight = None if weight is None else mark_gradient_unless(valid, weight)
+    result = _histogram(input, edges, locate, weight, density)
+    return result._replace(hist=mark_unless(valid, result.hist))
 
 
 @compiled(name="histogramdd")

@@ -25,7 +25,7 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import promote, promote_types, result_type, scalar_as
 from jaxnative._core.reduction import Axes, count, reduce
 from jaxnative._core.types import Dims, Scalar, Static, Tensor
-from jaxnative._core.value_checks import is_traced, require
+from jaxnative._core.value_checks import is_traced, require_or_mark
 from jaxnative._kernels.linalg.singular import singular_values
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.reduce.norms import (
@@ -130,7 +130,7 @@ def _traced_order_norm(x: Array, order: Scalar, axes: tuple[int, ...], empty: bo
     order = scalar_as("order", order, real_dtype(x.dtype))
     if empty:
         defined = (order >= 0) & (order < jnp.inf)
-        require(defined, "order {order} is undefined over no elements", order=order)
+        require_or_mark(defined, "order {order} is undefined over no elements", order=order)
         return special_norm(x, 1, axes)
     # The general formula has no value at these orders, and only run time can tell them apart.
     limits = (0, math.inf, -math.inf)
@@ -257,13 +257,13 @@ def _renorm(
         raise ValueError(f"input must have at least 2 dimensions, got shape {input.shape}")
     if special is None:
         order = jnp.asarray(order)
-        require(order > 0, "p must be positive, got {p}", p=order)
+        require_or_mark(order > 0, "p must be positive, got {p}", p=order)
     elif special <= 0:
         raise ValueError(f"p must be positive, got {special}")
     x = widen(input)
     norms = slice_norms(x, special, order, wrap_dim(dim, input.ndim))
     limit = scalar_as("maxnorm", maxnorm, norms.dtype)
-    require(limit >= 0, "maxnorm must not be negative, got {maxnorm}", maxnorm=maxnorm)
+    require_or_mark(limit >= 0, "maxnorm must not be negative, got {maxnorm}", maxnorm=maxnorm)
     over = norms > limit
     result = rescaled(x, jnp.where(over, norms + 1e-7, 1), jnp.where(over, limit, 1))
     return result.astype(input.dtype)

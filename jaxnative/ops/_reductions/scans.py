@@ -16,8 +16,9 @@ from jaxnative._core.op import op
 from jaxnative._core.reduction import total_dtype
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.order.sorting import take
-from jaxnative._kernels.reduce import scans
+from jaxnative._kernels.reduce import products, scans
 from jaxnative.ops._ordering.sorting import Ordered
+from jaxnative.ops._reductions import overflow
 
 
 def _accumulate(
@@ -29,24 +30,32 @@ def _accumulate(
     return kernel(widen(x), axis).astype(dtype) if x.ndim else x
 
 
-@op
+@op(dtype_from_out=True)
 def cumsum(input: Tensor, dim: int, *, dtype: DTypeLike | None = None) -> Array:
     """The running sum along ``dim``, after a cast to ``dtype``. Integers widen as in ``sum``.
 
     >>> ops.cumsum(jnp.array([True, False, True]), 0)
     Array([1, 1, 2], dtype=int32)
     """
-    return _accumulate(scans.running_sum, input, dim, total_dtype(input, dtype))
+    result = _accumulate(scans.running_sum, input, dim, total_dtype(input, dtype))
+    axis, (x, lines) = wrap_dim(dim, input.ndim), jnp.atleast_1d(input.real, result)
+    if not overflow.sum_may_overflow(input.dtype, dtype, x.shape[axis]):
+        return result
+    return overflow.check_running_sum(x, lines, axis).reshape(input.shape)
 
 
-@op
+@op(dtype_from_out=True)
 def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike | None = None) -> Array:
     """The running product along ``dim``, after a cast to ``dtype``. Integers widen as in ``sum``.
 
     >>> ops.cumprod(jnp.array([2.0, 3.0, 0.5]), 0)
     Array([2., 6., 3.], dtype=float32)
     """
-    return _accumulate(scans.running_product, input, dim, total_dtype(input, dtype))
+    result = _accumulate(products.running_product, input, dim, total_dtype(input, dtype))
+    if not overflow.product_may_overflow(input.dtype, dtype):
+        return result
+    estimates = cumprod(overflow.as_estimates(input.real, result.dtype), dim)
+    return overflow.require_near(estimates, result)
 
 
 @op

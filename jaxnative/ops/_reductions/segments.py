@@ -15,7 +15,7 @@ from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, widen
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.reduce import segments
 from jaxnative._kernels.reduce.running import running_count
 
@@ -41,8 +41,8 @@ def segment_reduce(
         lengths: The segments' sizes, of shape ``(*data.shape[:axis], segments)``.
         indices: Refused, as in PyTorch.
         offsets: The segments' bounds, one more than there are segments. They win over ``lengths``.
-        unsafe: Skips the checks on their values. Then, as under a transform, a segment of
-            negative size is empty, and each is cut off at the ends of the axis.
+        unsafe: Skips the checks on their values. Then a segment of negative size is empty, and
+            each is cut off at the ends of the axis.
         initial: Joins every segment. Without it an empty segment has the reduction's identity,
             or NaN for a mean.
 
@@ -120,20 +120,24 @@ def _bounds(
     given = given.reshape(math.prod(leading), given.shape[-1])
     within = jnp.clip(given, 0, size)
     if checked:
-        require(given == within, f"{name} must be in [0, {size}], got {{value}}", value=given)
+        require_or_mark(
+            given == within, f"{name} must be in [0, {size}], got {{value}}", value=given
+        )
     if offsets is None:
         ends = running_count(jnp.pad(within, ((0, 0), (1, 0))), size, within.dtype)
         if checked:
             # The largest end is the total, unless the sum has wrapped around.
             total = jnp.max(ends, 1)
-            require(total == size, f"lengths must sum to {size}, got {{total}}", total=total)
+            require_or_mark(
+                total == size, f"lengths must sum to {size}, got {{total}}", total=total
+            )
         return jnp.clip(ends, 0, size)
     if given.shape[1] == 0:
         raise ValueError(f"offsets must have at least one bound, got shape {offsets.shape}")
     if checked:
         before, after = given[:, :-1], given[:, 1:]
         message = "offsets must not decrease, got {before} and then {after}"
-        require(before <= after, message, before=before, after=after)
+        require_or_mark(before <= after, message, before=before, after=after)
     return lax.cummax(within, 1)
 
 

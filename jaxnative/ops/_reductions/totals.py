@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 from jax.core import min_dim
@@ -9,26 +11,27 @@ from jax.typing import DTypeLike
 
 from jaxnative._core.arguments import admit_static
 from jaxnative._core.compilation import compiled
-from jaxnative._core.dims import size_list
-from jaxnative._core.dtypes import Kind, check_kind, compute_dtype, kind_of
+from jaxnative._core.dims import reduction_axes, size_list
+from jaxnative._core.dtypes import Kind, check_kind, kind_of
 from jaxnative._core.op import op
 from jaxnative._core.options import dtype_or
-from jaxnative._core.reduction import Axes, reduce, total_dtype
+from jaxnative._core.reduction import Axes, count, reduce, total_dtype
 from jaxnative._core.types import Dims, Tensor
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.reduce.extremes import is_nonzero
-from jaxnative._kernels.reduce.folding import product
 from jaxnative._kernels.reduce.moments import average
+from jaxnative._kernels.reduce.products import product
 from jaxnative.ops._dimension_names import takes_names
+from jaxnative.ops._reductions import overflow
 
 
-@op
+@op(dtype_from_out=True)
 def sum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Array:
     """The sum over ``dim``, after a cast to ``dtype``. None or an empty ``dim`` means all.
 
-    Bools and integers add up as int64, or as int32 with x64 off.
+    Bools and integers add up as int64. With x64 off the result is int32, and must fit.
 
     >>> ops.sum(jnp.array([[200, 100], [1, 2]], jnp.uint8), 1)
     Array([300,   3], dtype=int32)
@@ -36,10 +39,14 @@ def sum(
     target = total_dtype(input, dtype)
     if kind_of(target) == Kind.BOOL:
         return reduce(jnp.any, is_nonzero(input), dim, keepdim)
+    if overflow.sum_may_overflow(input.dtype, dtype, count(input, reduction_axes(dim, input.ndim))):
+        return reduce(
+            functools.partial(overflow.checked_sum, dtype=target), input.real, dim, keepdim
+        )
     return reduce(lambda x, axes: jnp.sum(x, axes, x.dtype), input, dim, keepdim, dtype=target)
 
 
-@op
+@op(dtype_from_out=True)
 def nansum(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Array:
@@ -55,7 +62,7 @@ def _without_nan(x: Array) -> Array:
     return jnp.where(jnp.isnan(x), jnp.zeros((), x.dtype), x)
 
 
-@op
+@op(dtype_from_out=True)
 def mean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Array:
@@ -69,7 +76,7 @@ def mean(
     return reduce(average, input, dim, keepdim, dtype=target)
 
 
-@op
+@op(dtype_from_out=True)
 def nanmean(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Array:
@@ -110,7 +117,7 @@ def _sum_to_size(input: Tensor, size: Dims) -> Array:
 
 
 @takes_names
-@op
+@op(dtype_from_out=True)
 def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Array:
@@ -122,7 +129,11 @@ def prod(
     target = total_dtype(input, dtype)
     if kind_of(target) == Kind.BOOL:
         return reduce(jnp.all, is_nonzero(input), dim, keepdim)
-    return reduce(product, input, dim, keepdim, dtype=target)
+    result = reduce(product, input, dim, keepdim, dtype=target)
+    if not overflow.product_may_overflow(input.dtype, dtype):
+        return result
+    estimates = reduce(product, overflow.as_estimates(input.real, target), dim, keepdim)
+    return overflow.require_near(estimates, result)
 
 
 @op
@@ -135,7 +146,6 @@ def trace(input: Tensor) -> Array:
     check_kind(Kind.NUMERIC, input=input)
     if input.ndim != 2:
         raise ValueError(f"input must be a matrix, got shape {input.shape}")
-    dtype = total_dtype(input)
     # jnp.trace would read the whole matrix.
     steps = jnp.arange(min_dim(*input.shape))
-    return jnp.sum(input[steps, steps], dtype=compute_dtype(dtype)).astype(dtype)
+    return sum(input[steps, steps])

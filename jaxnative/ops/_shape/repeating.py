@@ -241,7 +241,8 @@ def _repeat_at(input: Tensor, dim: int | None, owners: Tensor, fill_value: Scala
     x, axis = _along(input, dim)
     is_padding = jnp.expand_dims(owners < 0, range(1, x.ndim - axis))
     fill = scalar_as("fill_value", fill_value, x.dtype)
-    return jnp.where(is_padding, fill, slices_at(x.shape, {axis: owners}).read(x))
+    valid = jnp.all(owners < x.shape[axis])
+    return jnp.where(is_padding, fill, slices_at(x.shape, {axis: owners}).read_checked(x, valid))
 
 
 expand_copy = alias(expand, "expand_copy")

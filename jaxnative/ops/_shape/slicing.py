@@ -116,7 +116,7 @@ def _narrow_from(input: Tensor, dim: int, start: Scalar, length: int) -> Array:
     message = f"{length} slices from start {{start}} do not fit a size of {size}"
     require(fits, message, IndexError, start=start)
     positions = jnp.where(fits, first, size) + lax.iota(first.dtype, length)
-    return slices_at(input.shape, {axis: positions}, unique=True).read(input)
+    return slices_at(input.shape, {axis: positions}, unique=True).read_checked(input, fits)
 
 
 narrow_copy = alias(narrow, "narrow_copy")

@@ -13,6 +13,7 @@ from jaxnative._core.dims import check_shape, size_list, wrap_dim
 from jaxnative._core.dtypes import index_dtype
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Dims, Tensor
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.indexing.places import Places, Shape, slices_at
 from jaxnative.ops._indexing.bounds import exceeds
 
@@ -56,7 +57,10 @@ def as_strided(input: Tensor, size: Dims, stride: Dims, storage_offset: int | No
     Array([[0, 2, 4],
            [1, 3, 5]], dtype=int32)
     """
-    return strided_places(input.size, size, stride, storage_offset).read(input.ravel())
+    places = strided_places(input.size, size, stride, storage_offset)
+    if places.inside:
+        return places.read(input.ravel())
+    return places.read_checked(input.ravel(), jnp.all(places.coordinates < input.size))
 
 
 @op
@@ -77,9 +81,12 @@ def _windows(shape: Shape, axis: int, size: int, step: int) -> Places:
         raise ValueError(f"size must be in [0, {length}], got {size}")
     if step <= 0:
         raise ValueError(f"step must be positive, got {step}")
-    # A symbolic length may turn out to be too short for any.
-    count = jax.core.max_dim((length - size) // step + 1, 0)
-    return slices_at(shape, {axis: _positions((count, size), (step, 1))}, inside=True)
+    # A symbolic length may turn out to be too short. One window is then there to be marked.
+    count, inside = jax.core.max_dim((length - size) // step + 1, 1), exceeds(length + 1, size)
+    if not inside:
+        message = f"size must be at most the length, {{length}}, got {size}"
+        require_or_mark(jnp.asarray(length) >= size, message, length=length)
+    return slices_at(shape, {axis: _positions((count, size), (step, 1))}, inside=inside)
 
 
 @op

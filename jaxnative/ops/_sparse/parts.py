@@ -15,7 +15,7 @@ from jaxnative.tensors._sparse import (
     LAYOUTS,
     SparseTensor,
     check_layout,
-    cleared,
+    zero_padded,
 )
 
 
@@ -32,7 +32,7 @@ def _copy_of(input: SparseTensor, name: str, *accepted: type[SparseTensor]) -> A
 
 @compiled
 def _cleared_array(input: SparseTensor, name: str) -> tuple[Array, Array]:
-    return getattr(cleared(input), name), input.nnz
+    return getattr(zero_padded(input), name), input.nnz
 
 
 def _check_coalesced(input: SparseTensor) -> None:

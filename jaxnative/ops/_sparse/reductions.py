@@ -11,11 +11,12 @@ from jax.typing import DTypeLike
 
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_shape, reduction_axes, wrap_dims
-from jaxnative._core.dtypes import Kind, canonical, index_dtype, kind_of, real_dtype, widen
+from jaxnative._core.dtypes import Kind, index_dtype, kind_of, real_dtype, widen
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
+from jaxnative._core.reduction import total_dtype
 from jaxnative._core.types import Dims, Scalar, Static, Tensor, Tree
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.order.grouping import compact
 from jaxnative._kernels.reduce.norms import special_norm
 from jaxnative._kernels.reduce.running import running_count
@@ -30,6 +31,7 @@ from jaxnative._kernels.sparse.coordinates import (
     values_at,
 )
 from jaxnative._kernels.sparse.grouped_reductions import pool_norms, pool_products
+from jaxnative.ops._reductions import overflow, totals
 from jaxnative.ops._reductions.norms import as_norm_dtype, split_order, vector_norm
 from jaxnative.tensors import SparseCOO, SparseCSR
 from jaxnative.tensors._coo import assemble, coalesced, coordinates, merged
@@ -37,10 +39,10 @@ from jaxnative.tensors._sparse import (
     SparseTensor,
     check_layout,
     check_structure,
-    cleared,
     deliver,
     real_entries,
     stored,
+    zero_padded,
 )
 
 
@@ -88,13 +90,9 @@ def sparse_sum(
 
 @compiled
 def _sum_of_all(input: SparseTensor, dtype: DTypeLike | None) -> Array:
-    if dtype is None:
-        dtype = index_dtype() if _is_exact(input.dtype) else input.dtype
-    dtype = canonical(dtype)
     # Entries at one index add up in their own dtype, which matters unless both are inexact.
-    x = coalesced(input) if _is_exact(input.dtype) or _is_exact(dtype) else stored(input)
-    values = widen(x.values.astype(dtype))
-    return jnp.sum(values, dtype=values.dtype).astype(dtype)
+    is_exact = _is_exact(input.dtype) or _is_exact(total_dtype(input.values, dtype))
+    return totals.sum((coalesced(input) if is_exact else stored(input)).values, dtype=dtype)
 
 
 @compiled
@@ -103,7 +101,7 @@ def _sum(input: SparseTensor, dim: Dims, dtype: DTypeLike | None) -> Any:
     dtype = x.dtype
     kept, axes = _split(x, _summed_dims(dim, x.ndim))
     if not kept and _is_exact(dtype):
-        return jnp.sum(x.values, (0, *axes), index_dtype())
+        return totals.sum(x.values, (0, *axes))
     values = widen(x.values)
     if not kept:
         return jnp.sum(values, (0, *axes)).astype(dtype)
@@ -202,20 +200,32 @@ def _reduce_matrix(
 ) -> Any:
     if input.ndim != 2:
         raise ValueError(f"input must have 2 dimensions, got shape {input.shape}")
-    matrix: Any = cleared(input if dtype is None else input.astype(dtype))
+    matrix: Any = zero_padded(input if dtype is None else input.astype(dtype))
     dtype = index_dtype() if _is_exact(matrix.dtype) else matrix.dtype
     # As in PyTorch, a product of narrow integers wraps before it is widened.
     terms = summable(matrix.values if reduce == "prod" else matrix.values.astype(dtype))
     dims = reduction_axes(dim, 2)
+    # The same reduction in floats tells whether 32 bits wrapped where PyTorch's 64 would not.
+    may_wrap = overflow.is_narrowed(matrix.dtype) and terms.dtype == dtype
+    estimates = overflow.as_estimates(matrix.values, dtype) if may_wrap else None
     if dims == (0,):
         combine = total if reduce == "sum" else pool_products
-        vector = merged(stored(matrix.with_values(terms)), [1], combine).astype(dtype)
+
+        def by_column(terms: Array) -> SparseCOO:
+            return merged(stored(matrix.with_values(terms)), [1], combine)
+
+        vector = by_column(terms).astype(dtype)
+        if estimates is not None:
+            values = overflow.require_near(by_column(estimates).values, vector.values)
+            vector = vector.with_values(values)
         if not keepdim:
             return vector
         pointers, columns, values = _one_row(vector.nnz), vector.indices[0], vector.values
     else:
         offsets = matrix.crow_indices if dims == (1,) else _one_row(matrix.nnz)
         pointers, values = _reduce_rows(reduce, terms, offsets)
+        if estimates is not None:
+            values = overflow.require_near(_reduce_rows(reduce, estimates, offsets)[1], values)
         columns, values = jnp.zeros_like(values, offsets.dtype), values.astype(dtype)
     shape = tuple(1 if axis in dims else n for axis, n in enumerate(input.shape))
     pointers, columns = (x.astype(matrix.crow_indices.dtype) for x in (pointers, columns))
@@ -292,7 +302,7 @@ def _norm(
         result = _partial_norms(x, sizes, p, dims)
     else:
         message = "order {p} is undefined over no entries"
-        require((x.nnz > 0) | ((p >= 0) & (p < math.inf)), message, p=p)
+        require_or_mark((x.nnz > 0) | ((p >= 0) & (p < math.inf)), message, p=p)
         sizes = only(real_entries(x), sizes, jnp.where(p < 0, math.inf, 0))
         result = vector_norm(sizes, special, order, None, False, None)
     return (jnp.expand_dims(result, dims) if keepdim else result).astype(real_dtype(values.dtype))

@@ -14,7 +14,7 @@ from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import DType, Kind, check_kind, index_dtype
 from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._core.value_checks import is_traced, require
+from jaxnative._core.value_checks import is_traced, require_or_mark
 from jaxnative._kernels.reduce.segments import buckets_of
 from jaxnative._kernels.sparse.coordinates import stack, unravel
 from jaxnative._xla.host import to_host
@@ -121,7 +121,9 @@ def _diagonal_entries(diagonals: Tensor, offsets: Tensor, shape: tuple[int, ...]
     check_shape((len(diagonals),), offsets=offsets)
     check_kind(Kind.INTEGER, offsets=offsets)
     ordered = jnp.sort(offsets)
-    require(ordered[1:] != ordered[:-1], "offsets must not repeat, got {k} twice", k=ordered[1:])
+    require_or_mark(
+        ordered[1:] != ordered[:-1], "offsets must not repeat, got {k} twice", k=ordered[1:]
+    )
 
     diagonals = diagonals[:, : shape[1]]
     height, length = shape[0], diagonals.shape[1]

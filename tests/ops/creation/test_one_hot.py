@@ -66,7 +66,8 @@ def test_one_hot_out_of_range(bad, length):
     x = np.array([1] * (length - 1) + [bad])
     assert_refused(ops.one_hot, x, 3, match=f"got {bad}")
     rows = jax.jit(lambda x: ops.one_hot(x, 3))(x)
-    assert rows.tolist() == [[0, 1, 0]] * (length - 1) + [[0, 0, 0]]
+    assert rows[:-1].tolist() == [[0, 1, 0]] * (length - 1)
+    assert (rows[-1] < -(2**29)).all()
 
 
 def test_one_hot_under_a_transform_takes_size():
@@ -75,7 +76,8 @@ def test_one_hot_under_a_transform_takes_size():
         jax.jit(ops.one_hot)(x)
     padded = jax.jit(lambda x: ops.one_hot(x, size=3, fill_value=-1))
     assert padded(x).tolist() == [[0, 1, -1], [1, 0, -1]]
-    assert padded(jnp.array([3, 0])).tolist() == [[0, 0, 0], [1, 0, 0]]
+    assert (padded(jnp.array([3, 0]))[0] < -(2**29)).all()
+    assert_refused(ops.one_hot, jnp.array([3, 0]), size=3, match="below size, 3, got 3")
     assert jax.jit(lambda: ops.one_hot(x))().tolist() == [[0, 1], [1, 0]]
     assert_refused(ops.one_hot, x, 2, size=2, match="one of num_classes and size")
 

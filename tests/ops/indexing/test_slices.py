@@ -62,7 +62,7 @@ def test_index_copy_out_of_range(length, bad):
     arguments = (x, 0, index, np.float32([9, 8]))
     assert_refused(ops.index_copy, *arguments, error=IndexError, match=f"got {index[0]}")
     traced = jax.jit(ops.index_copy, static_argnums=1)
-    np.testing.assert_array_equal(traced(*arguments), np.where(x == 1, 8, x))
+    np.testing.assert_array_equal(traced(*arguments), [np.nan, 8, *x[2:]])
     with jaxnative.checks():
         error, _ = checkify.checkify(lambda index: traced(x, 0, index, arguments[3]))(index)
     assert "index_copy: index must be in" in error.get()

@@ -243,13 +243,13 @@ def test_other_bad_input():
         jax.vmap(NestedTensor.to_dense)(batch)
 
 
-def test_under_a_transform_bad_sizes_are_clamped_and_can_be_checked():
+def test_under_a_transform_bad_sizes_are_marked_and_can_be_checked():
     build = functools.partial(NestedTensor, np.float32([[1, 2], [3, 4]]))
 
     with jaxnative.checks():
         error, result = jax.jit(checkify.checkify(build))(np.int32([[3], [-1]]))
-    assert ops.to_padded_tensor(result, 0).tolist() == [[1, 2], [0, 0]]
-    assert [x.tolist() for x in result.unbind()] == [[1, 2], []]
+    np.testing.assert_array_equal(ops.to_padded_tensor(result, 0), np.full((2, 2), np.nan))
+    np.testing.assert_array_equal(result.unbind(), np.full((2, 2), np.nan))
     assert "must not be negative" in error.get()
 
 

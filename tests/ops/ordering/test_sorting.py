@@ -321,7 +321,7 @@ def test_searchsorted_probes_as_pytorch_does_at_every_length(exhaustive):
 def test_a_sorter_out_of_range_raises_eagerly_and_gives_no_index_under_jit():
     sequence, sorter = jnp.array([1, 2, 3]), jnp.array([0, 1, 7])
     assert_refused(ops.searchsorted, sequence, 3, sorter=sorter, match="got 7", error=IndexError)
-    assert jax.jit(ops.searchsorted)(sequence, 3, sorter=sorter) == -1
+    assert jax.jit(ops.searchsorted)(sequence, 3, sorter=sorter) == -(2**31)
 
 
 floats = functools.partial(arrays, np.float32, elements=st.floats(width=32))

@@ -44,6 +44,8 @@ def test_a_number_is_rounded_to_half_precision_before_it_is_compared(dtype):
     check_call(ops.eq, torch.eq, call, transform=jax.jit)
 
 
-def test_a_negative_tolerance_under_jit_admits_only_equal_values():
+def test_a_negative_tolerance_under_jit_is_refused_or_admits_nothing():
     close = jax.jit(ops.isclose)(jnp.array([1.0, 1.000001]), jnp.ones(2), -1.0)
-    assert close.tolist() == [True, False]
+    assert close.tolist() == [False, False]
+    with pytest.raises(ValueError, match="allclose: atol must not be negative, got -1"):
+        jax.jit(lambda x: ops.allclose(x, x, atol=-1))(jnp.ones(2))

@@ -44,5 +44,5 @@ def test_gcd_of_the_least_integer():
     assert ops.gcd(jnp.int32(-(2**31)), jnp.array([6, -40, 7])).tolist() == [2, 8, 1]
 
 
-def test_fmod_by_an_integer_zero_is_zero_under_jit():
-    assert jax.jit(ops.fmod)(jnp.array([7, -7]), 0).tolist() == [0, 0]
+def test_fmod_by_an_integer_zero_is_marked_under_jit():
+    assert jax.jit(ops.fmod)(jnp.array([7, -7]), 0).tolist() == [-(2**31)] * 2

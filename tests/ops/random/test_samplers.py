@@ -79,7 +79,7 @@ class TestSignatures:
         assert_same(draw(2, to=9), draw(from_=2, to=9))
         assert_same(draw(from_=2), draw(2, 2**31))
         assert_same(jax.jit(draw)(jnp.int8(-2), jnp.uint32(2**31)), draw(-2, 2**31))
-        assert not jax.jit(draw)(5, 5).any()
+        assert (jax.jit(draw)(5, 5) == -(2**31)).all()
         assert_refused(ops.random, key(), (2,), 1, 2, to=3, match="to=3")
         assert_refused(ops.random, key(), (2,), 2**40, match="to must be in .* got 1099511627776")
         assert_refused(ops.random, key(), (2,), 2**25 + 1, 2**25 + 3, match="value of float32")
@@ -206,7 +206,7 @@ class TestInvalidParameters:
     def test_bad_weights_spoil_only_their_row(self, replacement):
         weights = jnp.array([[1, 2], [1, -2], [NAN, 1], [INF, 1], [0, 0]])
         draws = jax.jit(lambda x: ops.multinomial(key(), x, 2, replacement))(weights)
-        assert np.minimum(draws, 0).tolist() == [[0, 0]] + [[-1, -1]] * 4
+        assert np.minimum(draws, 0).tolist() == [[0, 0]] + [[-(2**31)] * 2] * 4
 
     def test_scalars_are_nan_under_jit(self):
         for op, args in [

@@ -83,7 +83,7 @@ def test_bincount_under_jit_needs_a_size_and_shows_a_negative_element():
     assert_refused(ops.bincount, x, match="input must be in .*got -2")
     assert_refused(jax.jit(ops.bincount), x, match="pass size=")
     count = jax.jit(functools.partial(ops.bincount, size=2))
-    assert count(x).tolist() == [-1, -1]
+    assert count(x).tolist() == [-(2**31)] * 2
     assert jnp.isnan(count(x, jnp.ones(2))).all()
 
 

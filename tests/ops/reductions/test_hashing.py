@@ -1,12 +1,21 @@
 """``hash_tensor`` against PyTorch."""
 
 import jax
-import numpy as np
 import pytest
 import torch
 
 from jaxnative import ops
-from tests.harness import FLOATS, INTEGERS, Call, Maker, OpInfo, Row, check_call, suite
+from tests.harness import (
+    FLOATS,
+    INTEGERS,
+    Call,
+    Maker,
+    OpInfo,
+    Row,
+    assert_refused,
+    check_call,
+    suite,
+)
 
 
 def hashes(make):
@@ -16,7 +25,7 @@ def hashes(make):
     yield Call(make(3), mode=1)
 
 
-# The harness turns x64 off for the narrower floats, whose hash is then another.
+# The harness turns x64 off for the narrower floats, which are then refused.
 DTYPES = (torch.int32, torch.float64)
 ENTRY = OpInfo(dtypes=(*DTYPES, torch.bool, *INTEGERS[:3], torch.int64))
 
@@ -28,5 +37,4 @@ def test_floats_are_hashed_at_the_widest_precision(dtype):
     call = Call(Maker(dtype)(9))
     with jax.enable_x64(True):
         check_call(ops.hash_tensor, torch.hash_tensor, call)
-    bits = call.args[0].float().numpy().view(np.uint32)
-    assert ops.hash_tensor(*call.arrays()) == np.bitwise_xor.reduce(bits)
+    assert_refused(ops.hash_tensor, *call.arrays(), match="jax_enable_x64")

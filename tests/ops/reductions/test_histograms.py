@@ -127,7 +127,7 @@ def test_data_with_no_finite_range(length, bad):
     points[1, 0] = bad
     assert_refused(ops.histogramdd, points, 2, match=f"range of input must be finite.*{bad}")
     hist, edges = jax.jit(ops.histogramdd, static_argnums=1)(points, 2)
-    assert not np.any(hist)
+    assert np.isnan(hist).all()
     np.testing.assert_array_equal(edges, [[math.nan] * 3, [0.5, 1, 1.5]])
 
 

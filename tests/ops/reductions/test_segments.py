@@ -120,7 +120,7 @@ def test_half_precision_sums_do_not_stall(dtype, total):
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "message", "traced"),
+    ("name", "values", "message", "unchecked"),
     [
         ("lengths", [2, -1, 2], r"lengths must be in \[0, 4\], got -1", [3, 0, 12]),
         ("lengths", [3, 3, 3], "lengths must sum to 4, got 9", [7, 8, 0]),
@@ -128,11 +128,12 @@ def test_half_precision_sums_do_not_stall(dtype, total):
         ("offsets", [2, 1, 3], "must not decrease, got 2 and then 1", [0, 4]),
     ],
 )
-def test_bad_bounds(name, values, message, traced):
+def test_bad_bounds(name, values, message, unchecked):
     data, bounds = jnp.array([1.0, 2, 4, 8]), {name: jnp.array(values)}
     assert_refused(ops.segment_reduce, data, "sum", **bounds, match=message)
     jitted = jax.jit(functools.partial(ops.segment_reduce, reduce="sum"))
-    np.testing.assert_array_equal(jitted(data, **bounds), traced)
+    assert np.isnan(jitted(data, **bounds)).all()
+    assert ops.segment_reduce(data, "sum", **bounds, unsafe=True).tolist() == unchecked
 
 
 def test_backward_refuses_a_gradient_of_the_wrong_shape():

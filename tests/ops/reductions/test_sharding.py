@@ -9,14 +9,16 @@ from jaxnative import ops
 
 ROWS = PartitionSpec("rows")
 BY_DIM = """sum nansum mean nanmean amax aminmax argmax count_nonzero logsumexp softmax log_softmax
-cumsum cumprod cummax logcumsumexp median nanmedian mode diff cumulative_trapezoid norm normalize
-hash_tensor""".split()
-OVER_ALL = "sum mean nanmean amin argmin count_nonzero norm hash_tensor".split()
+cumsum cumprod cummax logcumsumexp median nanmedian mode diff cumulative_trapezoid norm
+normalize""".split()
+OVER_ALL = "sum mean nanmean amin argmin count_nonzero norm prod".split()
 
 
 def along_rows(x):
     results = [getattr(ops, name)(x, dim=1) for name in BY_DIM]
     others = ops.kthvalue(x, 2), ops.gradient(x, dim=1), ops.norm(x, 3, 1)
+    whole = x.astype(jnp.int32)
+    results += [f(whole, 1) for f in (ops.hash_tensor, ops.sum, ops.cumsum, ops.prod, ops.cumprod)]
     return results, others, ops.isin(x, jnp.arange(40.0))
 
 

@@ -254,9 +254,9 @@ def test_spdiags_clips_diagonals_to_the_matrix():
     assert_matches(result, coo([[1, 2], [0, 1]], (4, 2), values=DIAGONALS[1, :2]))
 
 
-def test_repeated_diagonals_add_up_under_jit():
+def test_repeated_diagonals_are_marked_under_jit():
     build = jax.jit(lambda *args: ops.spdiags(*args, (2, 2), size=4).to_dense())
-    assert build(np.int32([[1, 2], [4, 5]]), np.int32([0, 0])).tolist() == [[5, 0], [0, 7]]
+    assert build(np.int32([[1, 2], [4, 5]]), np.int32([0, 0])).tolist() == [[-(2**31)] * 2] * 2
 
 
 def test_growing_dense_dimensions_keeps_each_element_in_place():
