@@ -16,8 +16,8 @@ from jaxnative._kernels.reduce.running import running_count
 from jaxnative._kernels.reduce.segments import buckets_of
 from jaxnative._kernels.sparse.coordinates import only, total
 from jaxnative.tensors._arrays import as_array, checked
-from jaxnative.tensors._coo import SparseCOO, assemble, from_dense, merged
-from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, stored, zero_padded
+from jaxnative.tensors._coo import SparseCOO, assemble, from_dense, merged, stored
+from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, zero_padded
 from jaxnative.tensors._sparse_checks import as_indices, as_shape, check_compressed
 
 if TYPE_CHECKING:

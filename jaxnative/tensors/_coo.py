@@ -27,7 +27,7 @@ from jaxnative._kernels.sparse.coordinates import (
     unravel,
 )
 from jaxnative.tensors._arrays import as_array, checked
-from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, stored
+from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, zero_padded
 from jaxnative.tensors._sparse_checks import as_indices, as_shape, check_coo
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ class SparseCOO(SparseTensor):
 
     @classmethod
     def _convert(cls, tensor: SparseTensor) -> SparseCOO:
-        return tensor._as_coo()
+        return _to_coo(tensor)
 
     def _as_coo(self) -> SparseCOO:
         return self
@@ -141,6 +141,15 @@ def assemble(
         shape=tuple(shape),
         is_coalesced=is_coalesced or len(values) < 2,
     )
+
+
+def stored(tensor: SparseTensor) -> SparseCOO:
+    """The entries of a tensor of any layout, with zeros for padding."""
+    entries: SparseCOO = zero_padded(tensor)._as_coo()
+    return entries
+
+
+_to_coo = compiled(name="to_coo")(stored)
 
 
 def coordinates(x: SparseCOO, dims: Sequence[int]) -> tuple[Array, list[int], Array, bool]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -25,14 +25,10 @@ from jaxnative._xla.host import to_host
 from jaxnative._xla.invariants import invariants
 from jaxnative.tensors._arrays import as_array
 
-if TYPE_CHECKING:
-    from jaxnative.tensors._compressed import SparseCSC, SparseCSR
-    from jaxnative.tensors._coo import SparseCOO
-
 S = TypeVar("S", bound="SparseTensor")
 
 LAYOUTS: dict[str, type[SparseTensor]] = {}
-"""Each layout's class, which adds itself."""
+"""Each layout's class, which adds itself, so that layouts convert without importing each other."""
 
 
 class SparseTensor(Container):
@@ -98,20 +94,20 @@ class SparseTensor(Container):
         return _to_dense(self)
 
     @entry_point
-    def to_coo(self, *, size: int | None = None, fill_value: Scalar = 0) -> SparseCOO:
+    def to_coo(self, *, size: int | None = None, fill_value: Scalar = 0) -> Any:
         """The same entries in the same order, as a ``SparseCOO``."""
-        return deliver(_to_coo(self), size, fill_value, same_entries=True)
+        return deliver(LAYOUTS["sparse_coo"]._convert(self), size, fill_value, same_entries=True)
 
     @entry_point
-    def to_csr(self, *, size: int | None = None, fill_value: Scalar = 0) -> SparseCSR:
+    def to_csr(self, *, size: int | None = None, fill_value: Scalar = 0) -> Any:
         """Coalesces into a ``SparseCSR``."""
-        result: SparseCSR = LAYOUTS["sparse_csr"]._convert(self)
+        result = LAYOUTS["sparse_csr"]._convert(self)
         return deliver(result, size, fill_value, same_entries=self._is_distinct)
 
     @entry_point
-    def to_csc(self, *, size: int | None = None, fill_value: Scalar = 0) -> SparseCSC:
+    def to_csc(self, *, size: int | None = None, fill_value: Scalar = 0) -> Any:
         """Coalesces into a ``SparseCSC``."""
-        result: SparseCSC = LAYOUTS["sparse_csc"]._convert(self)
+        result = LAYOUTS["sparse_csc"]._convert(self)
         return deliver(result, size, fill_value, same_entries=self._is_distinct)
 
     def _marked_unless(self, valid: Array) -> Self:
@@ -135,8 +131,8 @@ class SparseTensor(Container):
         return True
 
     @abc.abstractmethod
-    def _as_coo(self) -> SparseCOO:
-        """The same buffers' worth of entries, with anything in the padding."""
+    def _as_coo(self) -> Any:
+        """The same buffers as a ``SparseCOO``, with anything in the padding."""
 
     def __repr__(self) -> str:
         def show(name: str) -> str:
@@ -198,14 +194,6 @@ def _cleared(tensor: SparseTensor) -> Any:
     return zero_padded(tensor)
 
 
-def stored(tensor: SparseTensor) -> SparseCOO:
-    """The entries of a tensor of any layout, with zeros for padding."""
-    return zero_padded(tensor)._as_coo()
-
-
-_to_coo = compiled(name="to_coo")(stored)
-
-
 def deliver(
     tensor: S, size: int | None, fill_value: Scalar = 0, *, same_entries: bool = False
 ) -> S:
@@ -248,7 +236,7 @@ def _resized(tensor: SparseTensor, size: int, fill_value: Scalar) -> Any:
 
 @compiled
 def _to_dense(tensor: SparseTensor) -> Array:
-    x = stored(tensor)
+    x = zero_padded(tensor)._as_coo()
     values = x.values if tensor._is_distinct else summable(x.values)
     # The extra dimension gives padding a place to miss, even where no other is sparse.
     table = jnp.zeros((1, *x.shape), values.dtype)

@@ -34,14 +34,13 @@ from jaxnative._kernels.sparse.grouped_reductions import pool_norms, pool_produc
 from jaxnative.ops._reductions import overflow, totals
 from jaxnative.ops._reductions.norms import as_norm_dtype, split_order, vector_norm
 from jaxnative.tensors import SparseCOO, SparseCSR
-from jaxnative.tensors._coo import assemble, coalesced, coordinates, merged
+from jaxnative.tensors._coo import assemble, coalesced, coordinates, merged, stored
 from jaxnative.tensors._sparse import (
     SparseTensor,
     check_layout,
     check_structure,
     deliver,
     real_entries,
-    stored,
     zero_padded,
 )
 

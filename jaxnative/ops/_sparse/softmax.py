@@ -18,7 +18,7 @@ from jaxnative._kernels.sparse.coordinates import pools_of, values_at
 from jaxnative._kernels.sparse.grouped_reductions import pool_softmax, pool_totals
 from jaxnative.ops._dimension_names import takes_names
 from jaxnative.tensors import SparseCOO
-from jaxnative.tensors._coo import coalesced, coordinates
+from jaxnative.tensors._coo import coalesced, coordinates, stored
 from jaxnative.tensors._sparse import (
     LAYOUTS,
     S,
@@ -27,7 +27,6 @@ from jaxnative.tensors._sparse import (
     check_structure,
     deliver,
     real_entries,
-    stored,
 )
 
 

@@ -20,7 +20,7 @@ from jaxnative._kernels.sparse.coordinates import stack, unravel
 from jaxnative._xla.host import to_host
 from jaxnative.ops._shape.rearranging import resize_as
 from jaxnative.tensors import SparseCOO
-from jaxnative.tensors._coo import assemble
+from jaxnative.tensors._coo import assemble, stored
 from jaxnative.tensors._sparse import (
     LAYOUTS,
     S,
@@ -28,7 +28,6 @@ from jaxnative.tensors._sparse import (
     check_layout,
     cleared,
     deliver,
-    stored,
 )
 from jaxnative.tensors._sparse_checks import as_shape
 
