@@ -16,6 +16,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad, batching, mlir
 
+from jaxnative._xla.meshes import count_of
+
 Settings: TypeAlias = Callable[[], contextlib.AbstractContextManager[None]]
 Fallback: TypeAlias = Callable[[str], Callable[..., Any]]
 """Takes what the kernel needs and does not have, and gives the function to call instead."""
@@ -28,7 +30,7 @@ def call(
 ) -> Any:
     """``fused(*operands)`` or the fallback's result. Neither may close over a traced value.
 
-    A kernel that takes ``stacks`` of matrices also serves under ``vmap`` and on an explicit mesh.
+    A kernel that takes ``stacks`` of matrices also serves under ``vmap`` and on a mesh.
     Its result is sharded like its first operand, to whose leading sizes the others' broadcast.
     """
     arrays, structure = jax.tree.flatten(operands)
@@ -47,26 +49,41 @@ def call(
     if not stacks:
         return pair.apply(*arrays)
     arrays = [lax.broadcast_to_rank(x, arrays[0].ndim) for x in arrays]
-    return (
-        _on_each_shard(pair.apply, arrays) if sharding.mesh.explicit_axes else pair.apply(*arrays)
-    )
+    if sharding.mesh.explicit_axes:
+        return _on_each_shard(pair.apply, arrays, sharding.spec)
+    if sharding.mesh.auto_axes and sharding.mesh.size > 1:
+        if (spec := _spread(arrays[0].shape[:-2], sharding.mesh)) is None:
+            return fallback("leading sizes that the mesh divides")(*operands)
+        return _on_each_shard(pair.apply, arrays, spec)
+    return pair.apply(*arrays)
 
 
-def _on_each_shard(function: Callable[..., Array], arrays: Sequence[Array]) -> Array:
-    sharding = jax.typeof(arrays[0]).sharding
+def _spread(leading: Sequence[int], mesh: Any) -> list[tuple[str, ...]] | None:
+    """Gives each automatic axis to the first size that it divides, as data parallelism does.
+
+    A trace does not show how XLA will shard an array. If this guess is wrong, XLA moves the data.
+    """
+    spec: list[tuple[str, ...]] = [()] * len(leading)
+    for name in mesh.axis_names:
+        fits = (i for i, size in enumerate(leading) if size % count_of(mesh, (*spec[i], name)) == 0)
+        if (axis := next(fits, None)) is None:
+            return None
+        spec[axis] += (name,)
+    return spec
+
+
+def _on_each_shard(function: Callable[..., Array], arrays: list[Array], spec: Any) -> Array:
+    mesh = jax.typeof(arrays[0]).sharding.mesh
     specs = tuple(
-        jax.P(*(None if n == 1 else axis for axis, n in zip(sharding.spec, x.shape, strict=True)))
+        jax.P(
+            *(names if names and n > 1 else None for names, n in zip(spec, x.shape, strict=False))
+        )
         for x in arrays
     )
-    placed = jax.sharding.reshard(list(arrays), [sharding.update(spec=spec) for spec in specs])
-    local = jax.shard_map(
-        function,
-        mesh=sharding.mesh,
-        in_specs=specs,
-        out_specs=specs[0],
-        check_vma=False,
-    )
-    result: Array = local(*placed)
+    if mesh.explicit_axes:
+        arrays = jax.sharding.reshard(arrays, [jax.NamedSharding(mesh, each) for each in specs])
+    local = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
+    result: Array = local(*arrays)
     return result
 
 
@@ -286,4 +303,4 @@ def _unmet_need(module: Any) -> str | None:
     manual = getattr(axes, "manual_axes", None)
     if getattr(axes, "num_devices", None) == 1 or (manual and manual == set(axes.mesh.axis_names)):
         return None
-    return "one device, or a mesh whose axes are explicit or manual"
+    return "one device, or a mesh that shows in its operands' types"

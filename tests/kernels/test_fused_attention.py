@@ -79,7 +79,6 @@ def pretend(monkeypatch):
         ("cuda", [X[:, :, :4], X, X], {"is_causal": True}, "as many queries as keys"),
         ("cuda", [X] * 3, {"scale": np.array(2, np.float32)}, "a positive Python number"),
         ("cuda", [X] * 3, {"scale": -1.0}, "a positive Python number"),
-        ("cuda", [X, X, X, np.ones(130, np.float32)], {}, "the queries' dtype"),
         ("tpu", [np.float16(X)] * 3, {}, "bfloat16"),
         ("tpu", [X] * 3, {"dropout_p": 0.1, "dropout_key": KEY}, "no dropout"),
         ("tpu", [X, X, X, np.ones(130, bool)], {}, "no dense mask"),
@@ -200,6 +199,12 @@ def test_a_row_masked_by_the_dtypes_minimum_has_pytorchs_weights(dtype):
     assert_agrees(attention, *(x.astype(dtype) for x in (Q, K, V)), mask)
 
 
+def test_a_float32_bias_far_from_zero_is_not_rounded_away():
+    bias = np.float32(3000 + np.arange(6) / 2)
+    assert taken(attention, Q, K, V, bias) == {"cudnn"}
+    assert_agrees(attention, Q, K, V, bias)
+
+
 def test_a_layer_that_gives_nan_for_a_blocked_row_still_does():
     x, *weights = normal((2, 6, 16), (48, 16), 48, (16, 16), 16, dtype=BF16)()
     padding = np.arange(6) >= np.array([[0], [4]])
@@ -220,12 +225,12 @@ def on_a_mesh(kind, spec, *arrays):
 @pytest.mark.parametrize(
     ("kind", "spec", "need"),
     [
-        (AxisType.Auto, jax.P("x"), "one device, or a mesh whose axes are explicit or manual"),
+        (AxisType.Auto, jax.P(None, None, "x"), "leading sizes that the mesh divides"),
         (AxisType.Explicit, jax.P(None, None, "x"), "whole matrices on each device"),
     ],
 )
 def test_a_sharding_that_it_cannot_take_falls_back(kind, spec, need):
-    mesh, operands = on_a_mesh(kind, spec, Q, K, V)
+    mesh, operands = on_a_mesh(kind, spec, Q[:1], K[:1], V[:1])
     with jax.set_mesh(mesh):
         function = gradients(causal) if kind == AxisType.Auto else causal
         [choice] = choices(function, *operands)
@@ -234,21 +239,29 @@ def test_a_sharding_that_it_cannot_take_falls_back(kind, spec, need):
 
 
 @both_platforms
-@pytest.mark.parametrize("manual", [False, True], ids=["explicit", "shard_map"])
-def test_each_device_takes_its_share_of_the_batch_and_the_heads(platform, manual, pretend):
+@pytest.mark.parametrize("kind", AxisType, ids=str)
+def test_each_device_takes_its_share_of_the_batch_and_the_heads(platform, kind, pretend):
     spec, real = jax.P("x", "y"), np.arange(128) < 99
     mesh, operands = on_a_mesh(
-        AxisType.Explicit, spec, *normal(*[(2, 2, 128, 8)] * 3, dtype=BF16)()
+        AxisType.Explicit if kind == AxisType.Manual else kind,
+        spec,
+        *normal(*[(2, 2, 128, 8)] * 3, dtype=BF16)(),
     )
     function = functools.partial(causal, key_mask=real)
     with jax.set_mesh(mesh):
         local = jax.shard_map(function, out_specs=spec, check_vma=platform == "cuda")
-        function = gradients(local if manual else function)
+        function = gradients(local if kind == AxisType.Manual else function)
         assert_agrees(function, *operands, platform=platform)
         pretend(platform)
         text = lowered(function, *operands, platform=platform)
     assert re.search(r"cudnn\$|tpu_custom_call", text)
     assert "exponential" not in text
+
+
+def test_falls_back_where_only_the_compiler_knows_of_the_mesh():
+    _, operands = on_a_mesh(AxisType.Auto, jax.P("x"), Q, K, V)
+    [choice] = choices(lambda x: x + causal(Q, K, V), operands[0])
+    assert "needs one device" in choice.declined["cudnn"]
 
 
 def test_splash_falls_back_where_shard_map_tracks_varying_axes():

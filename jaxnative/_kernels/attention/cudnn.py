@@ -19,7 +19,7 @@ from jaxnative._kernels.attention.heads import Heads, sees_keys
 from jaxnative._kernels.attention.options import Attention, Needs
 from jaxnative._xla.dispatch import Fused, host_platform
 
-# A row of the bias is shifted to 0 if its peak is further off than this, which changes no weight.
+# A row of a bias that needs no rounding is shifted to 0 only if its peak is further off than this.
 _FARTHEST_UNSHIFTED = 2.0**13
 # Added to a bias of this size in float32, a score is rounded away.
 _ABSORBING = 2.0**26
@@ -90,7 +90,9 @@ def _with_bias(
     bias = heads.bias(how.masked(jnp.zeros((*ones, length, keys), jnp.float32)))
     peak = jnp.max(lax.stop_gradient(bias), -1, keepdims=True)
     sees = peak != -jnp.inf
-    shift = jnp.where(sees & (jnp.abs(peak) > _FARTHEST_UNSHIFTED), peak, 0)
+    # Shifting a row changes no weight. It rounds a bias least where the weights are largest.
+    is_exact = all(mask.values.dtype in (jnp.bool_, how.dtype) for mask in how.masks)
+    shift = jnp.where(sees & (jnp.abs(peak) > _FARTHEST_UNSHIFTED * is_exact), peak, 0)
     least = max(_LEAST_BIAS, float(jnp.finfo(how.dtype).min))
     bias = jnp.where(sees, jnp.maximum(bias - shift, least), 0)
     # A row that is masked all along by the dtype's minimum has equal weights in PyTorch.
@@ -128,9 +130,6 @@ _NEEDS: Needs = {
     ),
     "a scale that is a positive Python number": lambda q, k, v, how: (
         how.scale is None or how.constant_scale is not None
-    ),
-    "masks of bools or of the queries' dtype": lambda q, k, v, how: all(
-        mask.values.dtype in (jnp.bool_, how.dtype) for mask in how.masks
     ),
     "an Ampere GPU or a later one": lambda *_: _generation() >= 8,
 }

@@ -15,6 +15,7 @@ from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Tensor
 from jaxnative._kernels.nn.convolution import convolve, convolve_transposed
 from jaxnative._kernels.nn.windows import Sizes, Window, padded
+from jaxnative._xla.meshes import is_sharded_beyond, on_batch_shards, with_automatic_axes
 from jaxnative.ops._nn.spatial import any_below, channels_of, make_window, sizes_from, window_count
 
 Gradients: TypeAlias = tuple[Array | None, Array | None, Array | None]
@@ -32,14 +33,25 @@ def apply_kernel(
     check_same_dtype(input=input, weight=weight)
     batched = input.ndim == weight.ndim
     x = input if batched else input[None]
-    if 0 in (*x.shape, *weight.shape, *shape):
-        result = jnp.zeros((x.shape[0], *shape), compute_dtype(x.dtype))
-    else:
-        result = kernel(x, weight)
     if bias is not None:
         check_same_dtype(input=input, bias=bias)
         check_shape(shape[:1], bias=bias)
-        result += widen(bias).reshape(1, shape[0], *[1] * len(shape[1:]))
+
+    def layer(x: Array, parameters: tuple[Array, Array | None]) -> Array:
+        weight, bias = parameters
+        if 0 in (*x.shape, *weight.shape, *shape):
+            result = jnp.zeros((x.shape[0], *shape), compute_dtype(x.dtype))
+        else:
+            result = kernel(x, weight)
+        if bias is None:
+            return result
+        return result + widen(bias).reshape(1, shape[0], *[1] * len(shape[1:]))
+
+    # JAX has no sharding rule for a sharded weight, nor for the gradient of a weight.
+    if is_sharded_beyond(x, 1):
+        result = with_automatic_axes(layer, x, (weight, bias), shape=(x.shape[0], *shape))
+    else:
+        result = on_batch_shards(layer, x, (weight, bias), axis=0)
     return lax.convert_element_type(result if batched else result[0], input.dtype)
 
 

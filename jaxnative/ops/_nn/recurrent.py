@@ -19,6 +19,7 @@ from jaxnative._core.value_checks import require
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.nn.dropping import Dropout
 from jaxnative._kernels.nn.recurrence import GRU, LSTM, RELU, TANH, Cell, State, Weights, scan_layer
+from jaxnative._xla.meshes import on_batch_shards
 from jaxnative.ops._nn.optional_dropout import checked_dropout, needed_key
 from jaxnative.ops._nn.recurrent_cells import check_weights, checked_state
 
@@ -70,12 +71,19 @@ class _Stack(NamedTuple):
             outputs = []
             for reverse in (False, True)[: self.directions]:
                 index = layer * self.directions + reverse
-                first = tuple(each[index] for each in state)
-                final, output = scan_layer(self.cell, groups[index], x, first, real, reverse)
+                first = tuple(each[index : index + 1] for each in state)
+                run = functools.partial(self._scan_one, reverse)
+                final, output = on_batch_shards(run, (x, first, real), groups[index], axis=1)
                 finals.append(final)
                 outputs.append(output)
             x = jnp.concatenate(outputs, -1)
-        return x, [jnp.stack(parts) for parts in zip(*finals, strict=True)]
+        return x, [jnp.concatenate(parts) for parts in zip(*finals, strict=True)]
+
+    def _scan_one(self, reverse: bool, batch: Any, weights: Weights) -> tuple[State, Array]:
+        """One direction of one layer. The states have a leading 1, so each batch is in axis 1."""
+        x, first, real = batch
+        last, output = scan_layer(self.cell, weights, x, tuple(s[0] for s in first), real, reverse)
+        return tuple(each[None] for each in last), output
 
 
 def _packed_rows(data: Array, batch_sizes: Array, batch: int) -> tuple[Array, Array]:
