@@ -13,6 +13,7 @@ import numpy as np
 from jax.export import is_symbolic_dim
 
 from jaxnative._core.dtypes import DType
+from jaxnative._xla.arithmetic import exact_quotient
 
 Table: TypeAlias = Any
 """A NumPy or JAX array."""
@@ -33,9 +34,11 @@ class Resize(NamedTuple):
     def spacing(self, dtype: DType) -> Table:
         """How many old elements lie between two new ones."""
         old, new = (self.numpy.asarray(size).astype(dtype) for size in (self.old, self.new))
+        # The rounding of this decides which element is the nearest.
+        divide = np.divide if self.numpy is np else exact_quotient
         if self.align_corners:
-            return (old - 1) / self.numpy.maximum(new - 1, 1) * (new > 1)
-        return dtype.type(1 / self.factor) if self.factor else old / new
+            return divide(old - 1, self.numpy.maximum(new - 1, 1)) * (new > 1)
+        return dtype.type(1 / self.factor) if self.factor else divide(old, new)
 
     def positions(self, dtype: DType, before: float, after: float) -> Table:
         """``(i + before) * spacing + after`` for each new index, rounded once."""

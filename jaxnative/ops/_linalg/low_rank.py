@@ -11,6 +11,7 @@ from jaxnative._core.dtypes import check_same_dtype
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.linalg.products import adjoint, matrix_product
+from jaxnative._kernels.linalg.qr import qr_factors
 from jaxnative._kernels.linalg.singular import svd
 from jaxnative._xla.cutting import reaches
 from jaxnative.ops._linalg.checks import check_matrices, require_finite
@@ -18,7 +19,7 @@ from jaxnative.ops._linalg.checks import check_matrices, require_finite
 
 def _basis(a: Array, b: Array) -> Array:
     """Orthonormal columns that span those of ``a @ b``."""
-    return jnp.linalg.qr(matrix_product(a, b))[0]
+    return qr_factors(matrix_product(a, b))[0]
 
 
 @op

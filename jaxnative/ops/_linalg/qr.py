@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import check_same_dtype
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.linalg.products import adjoint
+from jaxnative._kernels.linalg.qr import qr_factors
 from jaxnative._kernels.linalg.reflections import leading_columns, packed_qr, reflect
 from jaxnative._xla.cutting import reaches
 from jaxnative.ops._linalg.checks import check_matrices
@@ -39,7 +40,7 @@ def linalg_qr(A: Tensor, mode: str = "reduced") -> QR:
     check_matrices("A", A)
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"mode must be 'reduced', 'complete' or 'r', got {mode!r}")
-    q, r = lax.linalg.qr(A, full_matrices=mode == "complete")
+    q, r = qr_factors(A, mode == "complete")
     return QR(jnp.zeros(0, A.dtype) if mode == "r" else q, r)
 
 
