@@ -89,7 +89,8 @@ def check_schedule(name):
     opt = optim.SGD(1.0, scheduler=optim.lr_scheduler.LambdaLR(SCHEDULES[name]))
     state = opt.init(jnp.ones(1))._replace(count=jnp.int32(49))
     rate = run_and_lower(lambda state: opt.get_last_lr(state)[0], state)
-    np.testing.assert_allclose(rate, float(SCHEDULES[name](49)), 1e-6)
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(rate, float(SCHEDULES[name](49)), 1e-6)
 
 
 def check_bindings(count):
