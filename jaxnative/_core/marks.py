@@ -63,10 +63,11 @@ def mark_arguments_unless(valid: Array, arguments: Tree) -> Tree:
     """``mark_gradient_unless`` for each float array that a transform may be differentiating."""
 
     def mark(leaf: Any) -> Any:
-        # A weak type must stay weak, since it tells promotion that the argument is a number.
-        is_array = isinstance(leaf, jax.core.Tracer) and not jax.typeof(leaf).weak_type
-        is_inexact = is_array and jnp.issubdtype(leaf.dtype, jnp.inexact)
-        return mark_gradient_unless(valid, leaf) if is_inexact else leaf
+        if not (isinstance(leaf, jax.core.Tracer) and jnp.issubdtype(leaf.dtype, jnp.inexact)):
+            return leaf
+        # A number must stay weakly typed, for that is how promotion knows it.
+        is_number = leaf.ndim == 0 and jax.typeof(leaf).weak_type
+        return leaf if is_number else mark_gradient_unless(valid, leaf)
 
     return jax.tree.map(mark, arguments)
 

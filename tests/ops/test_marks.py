@@ -36,10 +36,10 @@ CASES = {
     "masked_scatter": (lambda x, i: ops.masked_scatter(jnp.ones(9), jnp.arange(9) < i, x), 6, 7),
     "scatter": (lambda x, i: ops.scatter(jnp.ones((2, 3)), 1, rows(i), x), 2, 3),
     "scatter_reduce": (lambda x, i: ops.scatter_reduce(X, 1, rows(i), x, "amax"), 1, -1),
-    "index_copy": (lambda x, i: ops.index_copy(jnp.ones((4, 3)), 0, i[None], x[:1]), 3, 4),
-    "index_add": (lambda x, i: ops.index_add(jnp.ones((4, 3)), 0, i[None], x[:1]), 3, 4),
+    "index_copy": (lambda x, i: ops.index_copy(jnp.ones((4, 3), x.dtype), 0, i[None], x[:1]), 3, 4),
+    "index_add": (lambda x, i: ops.index_add(jnp.ones((4, 3), x.dtype), 0, i[None], x[:1]), 3, 4),
     "index_fill": (lambda x, i: ops.index_fill(X, 0, i[None], x[0, 0]), 1, 2),
-    "index_put": (lambda x, i: ops.index_put(jnp.ones((4, 3)), [i[None]], x[0]), -4, -5),
+    "index_put": (lambda x, i: ops.index_put(jnp.ones((4, 3), x.dtype), [i[None]], x[0]), -4, -5),
     "put": (lambda x, i: ops.put(X, i, x[0, 0]), 5, 6),
     "max_unpool1d": (lambda x, i: F.max_unpool1d(x[:, :1], rows(i), 2), 1, 2),
     "nll_loss": (lambda x, i: F.nll_loss(x, rows(i)[:, 0], reduction="sum"), 2, 3),
@@ -102,6 +102,20 @@ def test_a_bad_value_leaves_nan_in_the_result_and_the_gradient(name):
     assert np.isfinite(gradients[0]).all()
     assert np.isnan(losses[1])
     assert np.isnan(gradients[1]).any()
+
+
+@pytest.mark.parametrize("name", ["embedding", "take_along_dim", "index_put", "nll_loss"])
+def test_a_region_with_x64_may_index_inside_a_program_without(name):
+    function, good, bad = CASES[name]
+
+    def loss(x, index):
+        with jax.enable_x64(True):
+            return function(x, index.astype(jnp.int64)).astype(jnp.float32).sum()
+
+    gradient = jax.jit(jax.grad(loss))
+    expected = jax.grad(lambda x: function(x, jnp.asarray(good)).sum())(X)
+    np.testing.assert_array_equal(gradient(X, good), expected)
+    assert np.isnan(gradient(X, bad)).any()
 
 
 INTEGERS = np.int32([7, 8, 9])

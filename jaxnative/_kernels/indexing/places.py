@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.derivatives import replicating, with_derivatives
-from jaxnative._core.dtypes import index_dtype, widen
+from jaxnative._core.dtypes import Kind, index_dtype, kind_of, widen
 from jaxnative._core.marks import missing as missing
 from jaxnative._core.marks import nan_tangent_unless
 
@@ -42,20 +42,19 @@ class Places:
         fill = missing(x.dtype) if fill is None else fill
         if x.size == 0 or 0 in self.shape:
             return jnp.full(self.shape, fill, x.dtype)
-        return replicating(self._gather(x, fill_value=fill), x, self.coordinates)
+        return replicating(self._gather(x, fill), x, self.coordinates)
 
     def read_checked(self, x: Array, valid: Array) -> Array:
         """Like ``read``, where a position out of range is an error, as ``valid`` tells."""
         if x.size == 0 or 0 in self.shape:
             return self.read(x)
-        gather = self._gather(x, fill_value=missing(x.dtype))
-        return checked_gather(gather, self._gather(x, mode="clip"), x, self.coordinates, valid)
+        return checked_gather(self._gather(x, missing(x.dtype)), x, self.coordinates, valid)
 
-    def _gather(self, x: Array, **options: Any) -> Callable[..., Array]:
+    def _gather(self, x: Array, fill: Any) -> Callable[..., Array]:
         sizes = [1 if axis in self._picked else size for axis, size in enumerate(x.shape)]
 
         def gather(x: Array, coordinates: Array) -> Array:
-            return lax.gather(x, coordinates, self.numbers, sizes, **self._options | options)
+            return lax.gather(x, coordinates, self.numbers, sizes, fill_value=fill, **self._options)
 
         *leading, _ = jax.typeof(self.coordinates).sharding.spec
         for axis in self.numbers.offset_dims:
@@ -109,24 +108,21 @@ class Places:
         return {"unique_indices": self.unique, "mode": mode}
 
 
-def checked_gather(
-    filling: Callable[..., Array],
-    clipping: Callable[..., Array],
-    x: Array,
-    positions: Array,
-    valid: Array,
-) -> Array:
-    """``filling(x, positions)``, with NaN in the gradient of what it reads unless ``valid``.
+def checked_gather(gather: Callable[..., Array], x: Array, positions: Array, valid: Array) -> Array:
+    """``gather(x, positions)``, with NaN in the gradient of what it reads unless ``valid``.
 
-    The derivative clips the positions, so that NaN arrives even if none is in range. Only the
-    cotangent is scaled, and not all of a gradient, which for an embedding is much larger.
+    Only the cotangent is scaled, and not the whole gradient, which for an embedding is much larger.
     """
+    values = gather(lax.stop_gradient(x), positions)
+    if kind_of(x.dtype) not in Kind.INEXACT:
+        return values
 
-    def rule(tangent: Array, result: Array, x: Array, positions: Array, valid: Array) -> Array:
-        return nan_tangent_unless(valid, clipping(widen(tangent), positions)).astype(x.dtype)
+    def rule(tangent: Array, result: Array, values: Array, twin: Array, valid: Array) -> Array:
+        return nan_tangent_unless(valid, tangent).astype(result.dtype)
 
-    read = with_derivatives(lambda x, positions, _: filling(x, positions), rule, None, None)
-    return read(x, positions, valid)
+    # Only the derivative of this twin is used. It reads position 0, where NaN cannot be dropped.
+    twin = gather(widen(x), jnp.where(valid, positions, 0))
+    return with_derivatives(lambda values, *_: values, None, rule, None)(values, twin, valid)
 
 
 def slices_at(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 import jax.numpy as jnp
 from jax import Array
 
@@ -113,9 +111,8 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Ar
         )
     positions, valid = check_index("indices", indices, input.shape[axis], wrap=True)
 
-    def take(mode: str, x: Array, positions: Array) -> Array:
-        return jnp.take_along_axis(x, positions, axis, mode, wrap_negative_indices=False)
+    def take(x: Array, positions: Array) -> Array:
+        return jnp.take_along_axis(x, positions, axis, "fill", wrap_negative_indices=False)
 
-    filling, clipping = functools.partial(take, "fill"), functools.partial(take, "clip")
-    taken = checked_gather(filling, clipping, input, positions, valid)
+    taken = checked_gather(take, input, positions, valid)
     return taken if input.size else jnp.full_like(taken, missing(input.dtype))
