@@ -12,7 +12,6 @@ from jax.sharding import AxisType
 from jaxnative import kernels, ops
 from jaxnative._kernels.attention import cudnn
 from jaxnative._xla import dispatch
-from tests.harness import strict_promotion
 from tests.kernels.variant_cases import BF16, KEY, normal
 from tests.ops.nn.layer_tools import lowered
 
@@ -164,57 +163,58 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("name", TRANSFORMS)
-def test_transforms(name):
-    function, expected = TRANSFORMS[name]
-    assert taken(function, Q, K, V) == expected
-    assert_agrees(function, Q, K, V)
+class TestOnOneDevice:
+    """On a GPU, these run cuDNN itself."""
+
+    @pytest.mark.parametrize("name", TRANSFORMS)
+    def test_transforms(self, name):
+        function, expected = TRANSFORMS[name]
+        assert taken(function, Q, K, V) == expected
+        assert_agrees(function, Q, K, V)
+
+    @pytest.mark.parametrize(
+        ("shapes", "mask"),
+        [
+            ([(6, 8)] * 3, (6,)),
+            ([(3, 6, 8), (1, 6, 8), (6, 8)], (3, 6)),
+            ([(2, 3, 2, 6, 8), (1, 3, 1, 6, 8), (2, 1, 1, 6, 8)], (2, 6)),
+        ],
+    )
+    def test_any_leading_sizes(self, shapes, mask):
+        real = np.random.default_rng(0).random(mask) < 0.7
+        function = gradients(functools.partial(causal, key_mask=real))
+        operands = normal(*shapes, dtype=BF16)()
+        assert taken(function, *operands) == {"cudnn"}
+        assert_agrees(function, *operands)
+
+    @pytest.mark.parametrize("dtype", [BF16, jnp.float16])
+    def test_a_row_masked_by_the_dtypes_minimum_has_pytorchs_weights(self, dtype):
+        mask = np.where(np.tri(6, k=-2), 0, jnp.finfo(dtype).min).astype(dtype)
+        assert_agrees(attention, *(x.astype(dtype) for x in (Q, K, V)), mask)
+
+    def test_a_float32_bias_far_from_zero_is_not_rounded_away(self):
+        bias = np.float32(3000 + np.arange(6) / 2)
+        assert taken(attention, Q, K, V, bias) == {"cudnn"}
+        assert_agrees(attention, Q, K, V, bias)
+
+    def test_a_layer_that_gives_nan_for_a_blocked_row_still_does(self):
+        x, *weights = normal((2, 6, 16), (48, 16), 48, (16, 16), 16, dtype=BF16)()
+        padding = np.arange(6) >= np.array([[0], [4]])
+
+        def layer(x):
+            y = x / 4
+            return ops.native_multi_head_attention(
+                y, y, y, 16, 2, *weights, padding, False, True, 1
+            )[0]
+
+        assert taken(layer, x) == {"cudnn"}
+        assert_agrees(layer, x)
 
 
 @both_platforms
 def test_the_users_strict_promotion_does_not_reach_the_gradient(platform):
-    with strict_promotion():
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         assert taken(gradients(causal), X, X, X, platform=platform) == {FUSED[platform]}
-
-
-@pytest.mark.parametrize(
-    ("shapes", "mask"),
-    [
-        ([(6, 8)] * 3, (6,)),
-        ([(3, 6, 8), (1, 6, 8), (6, 8)], (3, 6)),
-        ([(2, 3, 2, 6, 8), (1, 3, 1, 6, 8), (2, 1, 1, 6, 8)], (2, 6)),
-    ],
-)
-def test_any_leading_sizes(shapes, mask):
-    real = np.random.default_rng(0).random(mask) < 0.7
-    function = gradients(functools.partial(causal, key_mask=real))
-    operands = normal(*shapes, dtype=BF16)()
-    assert taken(function, *operands) == {"cudnn"}
-    assert_agrees(function, *operands)
-
-
-@pytest.mark.parametrize("dtype", [BF16, jnp.float16])
-def test_a_row_masked_by_the_dtypes_minimum_has_pytorchs_weights(dtype):
-    mask = np.where(np.tri(6, k=-2), 0, jnp.finfo(dtype).min).astype(dtype)
-    assert_agrees(attention, *(x.astype(dtype) for x in (Q, K, V)), mask)
-
-
-def test_a_float32_bias_far_from_zero_is_not_rounded_away():
-    bias = np.float32(3000 + np.arange(6) / 2)
-    assert taken(attention, Q, K, V, bias) == {"cudnn"}
-    assert_agrees(attention, Q, K, V, bias)
-
-
-def test_a_layer_that_gives_nan_for_a_blocked_row_still_does():
-    x, *weights = normal((2, 6, 16), (48, 16), 48, (16, 16), 16, dtype=BF16)()
-    padding = np.arange(6) >= np.array([[0], [4]])
-
-    def layer(x):
-        y = x / 4
-        return ops.native_multi_head_attention(y, y, y, 16, 2, *weights, padding, False, True, 1)[0]
-
-    assert taken(layer, x) == {"cudnn"}
-    assert_agrees(layer, x)
 
 
 def on_a_mesh(kind, spec, *arrays):

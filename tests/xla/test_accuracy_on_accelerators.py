@@ -12,13 +12,15 @@ from jaxnative import linalg, ops
 from jaxnative._xla import arithmetic
 from jaxnative._xla.dispatch import simulate
 from jaxnative.nn import functional as F
-from tests.harness import KEY
+from tests.kernels.variant_cases import KEY
 from tests.ops.nn.layer_tools import lowered
 
+_ULP = jax.make_user_context(None)
 
-@pytest.fixture(params=[-2, 1])
+
+@pytest.fixture(params=[-2, 0, 1])
 def _division_off_by_some_ulp(request, monkeypatch):
-    """A GPU's float32 quotient may be 2 ulp from the true one."""
+    """A GPU's float32 quotient may be 2 ulp from the true one. With 0, it is this device's."""
 
     def divided(a, b):
         quotient = exact(a, b)
@@ -27,11 +29,9 @@ def _division_off_by_some_ulp(request, monkeypatch):
 
     exact = arithmetic._divided
     monkeypatch.setattr(arithmetic, "_divided", divided)
-    # Ops that were traced with the true division must be traced again, and so must these after.
-    jax.clear_caches()
-    with simulate("cuda"):
+    # As part of jit's key, the context keeps these traces apart from all others.
+    with simulate("cuda"), _ULP(request.param):
         yield
-    jax.clear_caches()
 
 
 @pytest.mark.usefixtures("_division_off_by_some_ulp")
