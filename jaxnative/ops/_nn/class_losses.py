@@ -25,8 +25,9 @@ from jaxnative._core.op import op
 from jaxnative._core.promotion import result_type, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
-from jaxnative._kernels.linalg.products import accumulating
+from jaxnative._kernels.nn.chunked_head import total_loss
 from jaxnative._kernels.nn.classes import lookup, pick, surprisal
+from jaxnative._kernels.nn.layers import product_in
 from jaxnative._kernels.reduce.softmax import log_softmax
 from jaxnative._xla.cutting import may_cut
 from jaxnative.ops._nn.loss_rules import nan_unless, reduced, reduction_name
@@ -123,9 +124,11 @@ def _against(logits: Array, shares: Array, weight: Array | None, axis: int) -> A
 
 
 def _label_losses(
-    logits: Array, targets: Targets, weight: Array | None, smoothing: Array, axis: int
+    logits: Array, targets: Targets, weight: Array | None, smoothing: Array | None, axis: int
 ) -> Array:
     losses = targets.weigh(surprisal(logits, targets.labels, axis))
+    if smoothing is None:
+        return losses
     # Without smoothing a logit may be -inf. The choice also lets XLA drop the uniform part.
     others = jnp.where(smoothing == 0, 0, logits)
     uniform = _against(others, smoothing / logits.shape[axis], weight, axis)
@@ -194,9 +197,10 @@ def linear_cross_entropy(
     Args:
         input: Of shape ``[N, features]`` or ``[features]``.
         linear_weight: Of shape ``[C, ..., features]``, for logits of shape ``[N, C, ...]``.
-        options: Saves memory for class indices: the logits are made a chunk of rows at a time, and
-            again for the gradient. Give the number of rows, or PyTorch's
-            ``LinearCrossEntropyOptions``, of which only ``batch_chunk_size`` is read.
+        options: Saves memory for class indices: the logits are made a chunk of rows at a time. With
+            ``reduction="none"`` or float16 they are made again for the gradient. Give the number
+            of rows, or PyTorch's ``LinearCrossEntropyOptions``, of which only
+            ``batch_chunk_size`` is read.
 
     >>> head = jnp.array([[0.0], [-25.0]])
     >>> F.linear_cross_entropy(jnp.array([[2.0], [4.0]]), head, jnp.array([1, 1]), options=1)
@@ -205,7 +209,11 @@ def linear_cross_entropy(
     rows = getattr(options, "batch_chunk_size", options)
     if rows is not None and (type(rows) is not int or rows < 1):
         raise ValueError(f"options must give a positive number of rows, got {options!r}")
-    layer, loss = (input, linear_weight, linear_bias), (weight, ignore_index, label_smoothing)
+    # Inside a loop over chunks, XLA would not see that the smoothing is 0, and would compute it.
+    smoothing = (
+        None if type(label_smoothing) in (int, float) and not label_smoothing else label_smoothing
+    )
+    layer, loss = (input, linear_weight, linear_bias), (weight, ignore_index, smoothing)
     return _linear_cross_entropy(*layer, target, *loss, reduction, options is not None, rows)
 
 
@@ -230,37 +238,57 @@ def _linear_cross_entropy(
     target: Tensor,
     weight: Tensor | None,
     ignore_index: int | None,
-    label_smoothing: Scalar,
+    label_smoothing: Scalar | None,
     reduction: str,
     chunked: bool,
     rows: int | None,
 ) -> Array:
     shape = _logits_shape(input, linear_weight, linear_bias)
 
-    def logits_of(x: Array) -> Array:
-        logits = accumulating(functools.partial(jnp.tensordot, axes=(-1, -1)), x, linear_weight)
+    def logits_of(x: Array, linear_weight: Array, linear_bias: Array | None) -> Array:
+        logits = product_in(
+            x.dtype, functools.partial(jnp.tensordot, axes=(-1, -1)), x, linear_weight
+        )
         return logits if linear_bias is None else logits + linear_bias
 
     if target.shape == shape:
         if ignore_index is not None:
             raise ValueError(f"ignore_index must be None with probabilities, got {ignore_index}")
-        options: dict[str, Any] = {"reduction": reduction, "label_smoothing": label_smoothing}
-        loss = cross_entropy(logits_of(input), target, weight, **options)
+        share = 0.0 if label_smoothing is None else label_smoothing
+        options: dict[str, Any] = {"reduction": reduction, "label_smoothing": share}
+        loss = cross_entropy(
+            logits_of(input, linear_weight, linear_bias), target, weight, **options
+        )
         return loss.astype(result_type(input, target, input if weight is None else weight))
 
     ignored = -100 if ignore_index is None else ignore_index
     targets = read_targets(target, shape, input.dtype, weight, ignored)
     by_class = class_weights(weight, linear_weight.shape[0], input.dtype)
-    smoothing = _smoothing(label_smoothing, input.dtype)
+    smoothing = None if label_smoothing is None else _smoothing(label_smoothing, input.dtype)
 
-    def losses_of(operands: tuple[Array, Targets]) -> Array:
+    def losses_of(layer: Any, operands: tuple[Array, Targets]) -> Array:
         x, targets = operands
-        return _label_losses(logits_of(x), targets, by_class, smoothing, x.ndim - 1)
+        return _label_losses(logits_of(x, *layer), targets, by_class, smoothing, x.ndim - 1)
 
-    if chunked and input.ndim == 2 and may_cut(input) and may_cut(linear_weight):
-        # By default a chunk's logits take as much memory as the input.
-        rows = rows or max(input.size // max(math.prod(shape[1:]), 1), _SMALLEST_CHUNK)
-        losses = lax.map(jax.checkpoint(losses_of), (input, targets), batch_size=rows)
+    if not (chunked and input.ndim == 2 and may_cut(input) and may_cut(linear_weight)):
+        losses = losses_of((linear_weight, linear_bias), (input, targets))
+        return reduced(losses, reduction, input.dtype, targets.weights)
+    # By default a chunk's logits take as much memory as the input.
+    rows = rows or max(input.size // max(math.prod(shape[1:]), 1), _SMALLEST_CHUNK)
+    # In float16 a gradient must be scaled before it is rounded, so it must wait for its scale.
+    if reduction_name(reduction) == "none" or input.dtype == jnp.float16 or 0 in shape:
+        # A gradient that each chunk adds to must not be rounded each time.
+        layer = jax.tree.map(widen, (linear_weight, linear_bias))
+        again = jax.checkpoint(functools.partial(losses_of, layer))
+        losses = lax.map(again, (input, targets), batch_size=rows)
     else:
-        losses = losses_of((input, targets))
+        term, matrix = functools.partial(_chunk_loss, shape[1:]), lax.collapse(linear_weight, 0, -1)
+        losses = total_loss(term, input, matrix, targets, (linear_bias, by_class, smoothing), rows)
     return reduced(losses, reduction, input.dtype, targets.weights)
+
+
+def _chunk_loss(shape: tuple[int, ...], logits: Array, targets: Targets, shared: Any) -> Array:
+    bias, by_class, smoothing = shared
+    logits = logits.reshape(len(logits), *shape)
+    logits = logits if bias is None else logits + bias
+    return jnp.sum(_label_losses(logits, targets, by_class, smoothing, 1))

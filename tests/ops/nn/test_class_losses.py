@@ -9,8 +9,18 @@ import numpy as np
 import pytest
 import torch
 
+from jaxnative import interop
 from jaxnative.nn import functional as F
-from tests.harness import Call, Maker, OpInfo, Row, assert_refused, check_call, suite
+from tests.harness import (
+    Call,
+    Maker,
+    OpInfo,
+    Row,
+    assert_refused,
+    check_call,
+    check_gradient,
+    suite,
+)
 
 SINGLE = (torch.float32,)
 LABELS = torch.tensor([2, -100, 0, 1])
@@ -96,3 +106,67 @@ def test_chunks_never_hold_all_the_logits():
     loss = functools.partial(F.linear_cross_entropy, options=32)
     assert temporary_bytes(loss, (1024, 8), (4096, 8)) < 0.25 * 1024 * 4096 * 4
     assert_refused(loss.func, jnp.ones(2), jnp.ones((2, 2)), 0, options=0, match="options")
+
+
+def test_a_language_models_head_needs_under_half_its_logits_and_three_products():
+    loss = functools.partial(F.linear_cross_entropy, options=256)
+    assert temporary_bytes(loss, (2048, 768), (50_000, 768)) < 0.5 * 2048 * 50_000 * 4
+    step = jax.value_and_grad(lambda x, weight: loss(x, weight, jnp.zeros(999, int)), (0, 1))
+    assert (
+        jax.jit(step).lower(jnp.ones((999, 4)), jnp.ones((9, 4))).as_text().count("dot_general")
+        == 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "classes", "options"),
+    [
+        (torch.float32, (3,), {"label_smoothing": 0.25, "ignore_index": 1}),
+        (torch.float32, (3, 2), {"reduction": "sum"}),
+        (torch.bfloat16, (3,), {}),
+        (torch.float16, (3,), {}),
+    ],
+)
+def test_chunks_give_pytorchs_values_and_gradients(dtype, classes, options):
+    make = Maker(dtype)
+    labels = torch.arange(7 * math.prod(classes[1:])).reshape(7, *classes[1:]) % 3
+    by_class = torch.tensor([0.5, 1, 2], dtype=dtype)
+
+    def ours(x, weight, bias):
+        given = {"linear_bias": bias, "weight": interop.from_torch(by_class), **options}
+        return F.linear_cross_entropy(x, weight, labels.numpy(), **given, options=3)
+
+    def oracle(x, weight, bias):
+        logits = torch.tensordot(x, weight, ([1], [-1])) + bias
+        return torch.nn.functional.cross_entropy(logits, labels, by_class.to(x.dtype), **options)
+
+    call = Call(*(make(*shape, low=-1, high=1) for shape in ((7, 5), (*classes, 5), classes)))
+    check_call(ours, oracle, call)
+    check_gradient(ours, oracle, call)
+
+
+def _on_each_device(loss):
+    mesh, rows = jax.make_mesh((2,), ("rows",), (jax.sharding.AxisType.Auto,)), jax.P("rows")
+    local = jax.shard_map(
+        lambda *xs: loss(*xs)[None], mesh=mesh, in_specs=(rows, jax.P()), out_specs=rows
+    )
+    return jax.grad(lambda x, w: local(jnp.concatenate([x, -x]), w).sum(), (0, 1))
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: lambda *xs: jax.jvp(f, xs, xs),
+        lambda f: jax.grad(lambda *xs: jnp.sum(jax.grad(f, 1)(*xs) ** 2), (0, 1)),
+        lambda f: lambda x, w: jax.vmap(jax.grad(f, 1), (0, None))(jnp.stack([x, -x]), w),
+        _on_each_device,
+    ],
+    ids=["forward mode", "second order", "vmap", "shard_map"],
+)
+def test_chunks_under_transforms(transform):
+    x, weight = interop.from_torch([Maker(torch.float32)(n, 4, low=-1, high=1) for n in (5, 6)])
+    loss = functools.partial(F.linear_cross_entropy, target=np.array([0, 5, -100, 2, 2]))
+    chunked, plain = (
+        jax.jit(transform(functools.partial(loss, options=rows)))(x, weight) for rows in (2, None)
+    )
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-6), chunked, plain)
