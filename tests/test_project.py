@@ -60,7 +60,7 @@ def test_no_modules_import_each_other():
 def test_only_one_module_chooses_by_platform_and_only_one_package_reads_a_mesh_to_cut():
     for path in (ROOT / "jaxnative").rglob("*.py"):
         text = path.read_text("utf-8")
-        assert path.name in ("dispatch.py", "platforms.py") or not re.search(
+        assert path.name == "dispatch.py" or not re.search(
             "platform_dependent|default_backend", text
         )
         assert path.parent.name == "_xla" or "sharding.spec[" not in text, path

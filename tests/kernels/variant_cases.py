@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxnative import linalg, ops, optim
 from jaxnative._kernels.optim import one_pass
+from jaxnative._kernels.reduce.running import running_count
 from jaxnative._xla.bitcasts import bitcast
 from jaxnative.nn import functional as F
 
@@ -171,6 +172,39 @@ CASES = {
     "kthvalue": Case("select_ranks", "cpu", lambda x: ops.kthvalue(x, 77), normal((2, 1100)), 0),
     "nonzero": Case(
         "true_positions", "cpu", lambda x: ops.where(x == 0, size=999), integers(99, 2**16 + 5), 0
+    ),
+    "counts": Case(
+        "running_count", "cpu", lambda x: running_count(x, 2**20, np.int32), integers(9, LONG), 0
+    ),
+    "max": Case("integer_max", "cpu", lambda x: ops.amax(x, 1), normal((3, 301)), 0),
+    "prod": Case("prod", "cpu", lambda x: ops.prod(1 + x / 9, 1), normal((3, 301))),
+    "scans": Case(
+        "cumsum cumprod cummax",
+        "cpu",
+        lambda x: [ops.cumsum(x, 0), ops.cumprod(1 + x / 9, 0), ops.cummax(x, 0)],
+        normal((5, 2**13)),
+    ),
+    "variance": Case("variance", "cpu", lambda x: ops.var_mean(x + 9, 1), normal((2, LONG))),
+    "norm": Case(
+        "euclidean_norm",
+        "cpu",
+        lambda x: [linalg.vector_norm(x * size) for size in (1, 1e-30, 1e30)],
+        normal(9),
+        differentiable=False,
+    ),
+    "segments": Case(
+        "segment_reduce",
+        "cpu",
+        lambda x: ops.segment_reduce(x, "sum", lengths=np.int32([700, 0, 299])),
+        normal((999, 2)),
+    ),
+    "tile": Case("tile", "cpu", lambda x: ops.tile(x, (2, 3)), normal((2, 999))),
+    "roll": Case("roll", "cpu", lambda x: ops.roll(x, -7, 1), normal((2, LONG)), 0),
+    "chunked_head": Case(
+        "head_weight_gradient",
+        "cpu",
+        lambda x, weight: F.linear_cross_entropy(x, weight, np.arange(5) * 500, options=2),
+        normal((5, 4), (2100, 4)),
     ),
     "muon": Case(
         "orthogonalize_product",

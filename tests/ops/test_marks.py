@@ -20,6 +20,14 @@ def rows(i):
     return jnp.full((2, 1), i)
 
 
+def attend(x, length):
+    query, key = (NestedTensor(x[None], jnp.array([[n, 3]])) for n in (2, length))
+    weights = jnp.ones((9, 3)), jnp.ones(9), jnp.ones((3, 3)), jnp.ones(3)
+    return ops.native_multi_head_attention(query, key, key, 3, 1, *weights, need_weights=False)[
+        0
+    ].to_dense()
+
+
 # Each is a function of X and one traced value, then a good value and a bad one. Every index is
 # bad at once, and a write's gradient is that of its source alone, which is the hardest case.
 CASES = {
@@ -51,6 +59,15 @@ CASES = {
         2,
         -1,
     ),
+    "grouped_mm": (lambda x, i: F.grouped_mm(x, jnp.ones((1, 3, 2)), offs=i[None]), 2, -1),
+    "batch_sizes": (
+        lambda x, i: ops.rnn_tanh(
+            x, jnp.full(2, i), jnp.ones((1, 1, 1)), [X[:1], X[:1, :1]], False, 1, 0.0, False, False
+        )[0],
+        1,
+        0,
+    ),
+    "nested keys": (attend, 2, 1),
     "bincount": (lambda x, i: ops.bincount(rows(i)[:, 0], x[:, 0], size=2), 1, -1),
     "segment_reduce": (lambda x, i: ops.segment_reduce(x, "sum", lengths=i[None]), 2, -2),
     "hardtanh": (lambda x, low: F.hardtanh(x, low, 1.0), -1.0, 2.0),

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxnative._core.reduction import Axes, count
 from jaxnative._xla.cutting import may_cut, reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 _SLICES = 16
 _FEWEST_FOLDED = 256
@@ -19,34 +19,37 @@ _FEWEST_FOLDED = 256
 
 def max_of(function: Callable[..., Array], arrays: tuple[Array, ...], axes: Axes) -> Array:
     """The maximum over ``axes`` of an elementwise ``function``, which gives integers or bools."""
-
-    def plain(*arrays: Array) -> Array:
-        return jnp.max(function(*arrays), axes)
-
-    def folded(*arrays: Array) -> Array:
-        parts = map(function, *(_slices(x, axis) for x in arrays))
-        return jnp.max(functools.reduce(jnp.maximum, parts), axes)
-
-    if (axis := _axis_to_fold(arrays[0], axes)) < 0:
-        return plain(*arrays)
-    return on_cpu(folded, plain, *arrays)
+    return _max_of(*arrays, function=function, axes=axes)
 
 
 def product(x: Array, axes: Axes) -> Array:
     """The product over ``axes``, in the dtype of ``x``."""
+    return _product(x, axes=axes)
 
-    def plain(x: Array) -> Array:
-        return jnp.prod(x, axes, x.dtype)
 
-    def folded(x: Array) -> Array:
-        *parts, last = _slices(x, axis)
-        if overlap := -x.shape[axis] % last.shape[axis]:
-            last = jnp.where(lax.broadcasted_iota(jnp.int32, last.shape, axis) < overlap, 1, last)
-        return plain(functools.reduce(jnp.multiply, parts, last))
+def _folded_max(*arrays: Array, function: Callable[..., Array], axes: Axes) -> Array:
+    axis = _axis_to_fold(arrays[0], axes)
+    parts = map(function, *(_slices(x, axis) for x in arrays))
+    return jnp.max(functools.reduce(jnp.maximum, parts), axes)
 
-    if (axis := _axis_to_fold(x, axes)) < 0:
-        return plain(x)
-    return on_cpu(folded, plain, x)
+
+def _folded_product(x: Array, axes: Axes) -> Array:
+    axis = _axis_to_fold(x, axes)
+    *parts, last = _slices(x, axis)
+    if overlap := -x.shape[axis] % last.shape[axis]:
+        last = jnp.where(lax.broadcasted_iota(jnp.int32, last.shape, axis) < overlap, 1, last)
+    return jnp.prod(functools.reduce(jnp.multiply, parts, last), axes, x.dtype)
+
+
+_FOLDS = {"a long axis that is not sharded": lambda x, *_, axes, **__: _axis_to_fold(x, axes) >= 0}
+_max_of = Kernel(
+    "integer_max",
+    lambda *arrays, function, axes: jnp.max(function(*arrays), axes),
+    cpu=Variant(_folded_max, _FOLDS),
+)
+_product = Kernel(
+    "prod", lambda x, axes: jnp.prod(x, axes, x.dtype), cpu=Variant(_folded_product, _FOLDS)
+)
 
 
 def _axis_to_fold(x: Array, axes: Axes) -> int:

@@ -17,7 +17,7 @@ from jaxnative._kernels.reduce.norms import contract, sum_of_squares
 from jaxnative._xla.batching import largest_in_batch
 from jaxnative._xla.bitcasts import bitcast
 from jaxnative._xla.cutting import reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 _SMALLEST_QUICK_SIZE = 1 << 14
 _SAMPLE_SIZE = 64
@@ -90,6 +90,16 @@ def _quick(x: Array, axes: Axes) -> _Moments:
     return result
 
 
+_moments = Kernel(
+    "variance",
+    _careful,
+    cpu=Variant(
+        _quick,
+        {f"{_SMALLEST_QUICK_SIZE} elements": lambda x, axes: reaches(x.size, _SMALLEST_QUICK_SIZE)},
+    ),
+)
+
+
 def _corner(x: Array, axes: Axes) -> Array:
     wanted = _SAMPLE_SIZE
     for axis in reversed(axes):
@@ -101,12 +111,7 @@ def _corner(x: Array, axes: Axes) -> Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
 def spread_and_mean(x: Array, divisor: Array, axes: Axes, root: bool) -> tuple[Array, Array]:
     """The variance, or its ``root``, and the mean of a non-empty ``x``, in its compute dtype."""
-    careful = functools.partial(_careful, axes=axes)
-    if not reaches(x.size, _SMALLEST_QUICK_SIZE):
-        mean, squares, unit = careful(x)
-    else:
-        quick = functools.partial(_quick, axes=axes)
-        mean, squares, unit = on_cpu(quick, careful, x)
+    mean, squares, unit = _moments(x, axes=axes)
     variance = squares / divisor
     return (jnp.sqrt(variance) if root else variance * unit) * unit, mean
 

@@ -17,8 +17,8 @@ from jaxnative._kernels.math.power import power
 from jaxnative._kernels.reduce.extremes import extreme, tie_shares
 from jaxnative._xla.arithmetic import exact_quotient
 from jaxnative._xla.batching import largest_in_batch
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.opacity import as_given
-from jaxnative._xla.platforms import on_cpu
 
 SPECIAL_ORDERS = (0, 1, 2, math.inf, -math.inf)
 """The orders that have a formula of their own."""
@@ -51,31 +51,44 @@ def _root_of_squares(elements: Elements, axes: Axes) -> Array:
     if x.dtype == jnp.float16:  # Its squares fit float32.
         return jnp.sqrt(squares)
     info: Any = jnp.finfo(squares.dtype)
-    up = 2.0 ** (5 * info.maxexp // 8)
     too_small = squares < float_count(x, axes) * float(info.tiny / info.eps)
-    too_large = squares == jnp.inf
+    return _in_range(squares, too_small, squares == jnp.inf, elements=elements, axes=axes)
 
-    def scaled(scale: Array) -> Array:
-        y = widen(elements())
-        parts = (y.real, y.imag) if jnp.iscomplexobj(y) else (y,)
-        return jnp.sqrt(functools.reduce(jnp.add, (sum_of_squares(p * scale, axes) for p in parts)))
 
+def _scale_up(squares: Array) -> float:
+    return float(2.0 ** (5 * jnp.finfo(squares.dtype).maxexp // 8))
+
+
+def _scaled_norm(elements: Elements, axes: Axes, scale: Array) -> Array:
+    y = widen(elements())
+    parts = (y.real, y.imag) if jnp.iscomplexobj(y) else (y,)
+    return jnp.sqrt(functools.reduce(jnp.add, (sum_of_squares(p * scale, axes) for p in parts)))
+
+
+def _at_all_scales(
+    squares: Array, too_small: Array, too_large: Array, elements: Elements, axes: Axes
+) -> Array:
+    """An accelerator takes three sums in one pass, and would wait for the host to branch."""
+    up = _scale_up(squares)
+    scales = as_given(*(jnp.asarray(scale, squares.dtype) for scale in (up, 1 / up)))
+    small, large = (_scaled_norm(elements, axes, scale) / scale for scale in scales)
+    return jnp.where(too_small, small, jnp.where(too_large, large, jnp.sqrt(squares)))
+
+
+def _again_if_needed(
+    squares: Array, too_small: Array, too_large: Array, elements: Elements, axes: Axes
+) -> Array:
     def again() -> Array:
+        up = _scale_up(squares)
         scale = jnp.where(too_small, up, jnp.where(too_large, 1 / up, jnp.ones_like(squares)))
-        return scaled(jnp.expand_dims(scale, axes)) / scale
+        return _scaled_norm(elements, axes, jnp.expand_dims(scale, axes)) / scale
 
-    def again_if_needed() -> Array:
-        needed = largest_in_batch(too_small | too_large)
-        norm: Array = lax.cond(needed, again, lambda: jnp.sqrt(squares))
-        return norm
+    needed = largest_in_batch(too_small | too_large)
+    norm: Array = lax.cond(needed, again, lambda: jnp.sqrt(squares))
+    return norm
 
-    def all_scales_at_once() -> Array:
-        """An accelerator takes three sums in one pass, and would wait for the host to branch."""
-        scales = as_given(*(jnp.asarray(scale, squares.dtype) for scale in (up, 1 / up)))
-        small, large = (scaled(scale) / scale for scale in scales)
-        return jnp.where(too_small, small, jnp.where(too_large, large, jnp.sqrt(squares)))
 
-    return on_cpu(again_if_needed, all_scales_at_once)
+_in_range = Kernel("euclidean_norm", _at_all_scales, cpu=Variant(_again_if_needed))
 
 
 def special_norm(x: Array, order: float, axes: Axes) -> Array:

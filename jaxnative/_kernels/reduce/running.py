@@ -3,11 +3,10 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.export import is_symbolic_dim
 
 from jaxnative._core.dtypes import DType
-from jaxnative._xla.cutting import may_cut
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.cutting import CUTTABLE, may_cut, reaches
+from jaxnative._xla.dispatch import Kernel, Variant
 
 _BLOCK = 32
 _SHORTEST_BLOCKED = 1 << 14
@@ -19,17 +18,7 @@ def running_count(counts: Array, most: int, dtype: DType) -> Array:
 
     A total above ``most`` may be rounded, but stays above it.
     """
-
-    def plain(counts: Array) -> Array:
-        return jnp.cumsum(counts, -1, dtype)
-
-    def blocked(counts: Array) -> Array:
-        return _by_products(counts.astype(jnp.float32)).astype(dtype)
-
-    is_exact = not is_symbolic_dim(most) and most < _LARGEST_EXACT
-    if not (is_exact and may_cut(counts) and counts.shape[-1] >= _SHORTEST_BLOCKED):
-        return plain(counts)
-    return on_cpu(blocked, plain, counts)
+    return _running_count(counts, most=most, dtype=dtype)
 
 
 def _by_products(x: Array) -> Array:
@@ -44,3 +33,18 @@ def _by_products(x: Array) -> Array:
     before = _by_products(jnp.pad(sums[..., :-1], [*untouched, (1, 0)]))
     totals = _by_products(blocks) + before[..., None]
     return totals.reshape(*batch, count * _BLOCK)[..., :length]
+
+
+_running_count = Kernel(
+    "running_count",
+    lambda counts, most, dtype: jnp.cumsum(counts, -1, dtype),
+    cpu=Variant(
+        lambda counts, most, dtype: _by_products(counts.astype(jnp.float32)).astype(dtype),
+        {
+            "totals that float32 holds": lambda _, most, dtype: reaches(_LARGEST_EXACT - most, 1),
+            f"long rows, and {CUTTABLE}": lambda counts, **_: (
+                may_cut(counts) and counts.shape[-1] >= _SHORTEST_BLOCKED
+            ),
+        },
+    ),
+)

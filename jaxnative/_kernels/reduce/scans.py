@@ -11,28 +11,30 @@ from jax import Array, lax
 from jaxnative._kernels.order.sorting import position_dtype
 from jaxnative._kernels.reduce.extremes import extreme_keys
 from jaxnative._xla.cutting import may_cut, reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 
 # Fewer elements do not repay the compilation of a loop for each level of a tree.
 _FEWEST_FOR_A_TREE = 1 << 15
 
 
 def _scan(
-    native: Callable[[Array, int], Array],
-    combine: Callable[[Array, Array], Array],
-    x: Array,
-    axis: int,
-) -> Array:
+    name: str, native: Callable[..., Array], combine: Callable[[Array, Array], Array]
+) -> Callable[[Array, int], Array]:
     """On CPU, XLA's own scans do several times the work of a tree."""
-    if not (reaches(x.size, _FEWEST_FOR_A_TREE) and may_cut(x, axis)):
-        return native(x, axis)
-    tree = functools.partial(lax.associative_scan, combine, axis=axis)
-    return on_cpu(tree, lambda x: native(x, axis), x)
+    tree = Variant(
+        functools.partial(lax.associative_scan, combine),
+        {
+            f"{_FEWEST_FOR_A_TREE} elements": lambda x, axis: reaches(x.size, _FEWEST_FOR_A_TREE),
+            "an axis that is fixed and not sharded": may_cut,
+        },
+    )
+    kernel = Kernel(name, native, cpu=tree)
+    return lambda x, axis: kernel(x, axis=axis)
 
 
-running_sum = functools.partial(_scan, lax.cumsum, lax.add)
-running_product = functools.partial(_scan, lax.cumprod, lax.mul)
-running_max = functools.partial(_scan, lax.cummax, lax.max)
+running_sum = _scan("cumsum", lax.cumsum, lax.add)
+running_product = _scan("cumprod", lax.cumprod, lax.mul)
+running_max = _scan("cummax", lax.cummax, lax.max)
 
 
 def last_extreme_so_far(x: Array, axis: int, largest: bool) -> Array:

@@ -18,9 +18,9 @@ from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.reduce.extremes import extreme
 from jaxnative._kernels.reduce.products import repaired
 from jaxnative._kernels.reduce.running import running_count
-from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.loops import read, write
-from jaxnative._xla.platforms import on_cpu
 
 # With a larger window, XLA would not compile the loop whole.
 _WINDOW_BYTES = 32
@@ -140,7 +140,7 @@ def _suits_a_loop(data: Array, offsets: Array) -> bool:
     return is_narrow and rows >= _WINDOW_BYTES and 0 < data.size < 2**30
 
 
-def _row_by_row(monoid: _Monoid, data: Array, offsets: Array) -> Array:
+def _in_a_loop(data: Array, offsets: Array, monoid: _Monoid) -> Array:
     scattered = functools.partial(_scattered, monoid)
     looped = custom_vmap(functools.partial(_looped_unless_short, monoid))
 
@@ -155,9 +155,18 @@ def _row_by_row(monoid: _Monoid, data: Array, offsets: Array) -> Array:
         results = looped(lax.collapse(data, 0, 2), jnp.append(bounds, bounds[-1, -1]))
         return results.reshape(*offsets.shape, -1)[:, :-1], True
 
-    if not _suits_a_loop(data, offsets):
-        return scattered(data, offsets)
-    return on_cpu(looped, scattered, data, offsets)
+    results: Array = looped(data, offsets)
+    return results
+
+
+_row_by_row = Kernel(
+    "segment_reduce",
+    lambda data, offsets, monoid: _scattered(monoid, data, offsets),
+    cpu=Variant(
+        _in_a_loop,
+        {f"many narrow rows, and {CUTTABLE}": lambda *arrays, monoid: _suits_a_loop(*arrays)},
+    ),
+)
 
 
 def _blockwise(largest: bool, data: Array, offsets: Array) -> Array:
@@ -168,7 +177,7 @@ def _blockwise(largest: bool, data: Array, offsets: Array) -> Array:
     monoid = _MONOIDS["max" if largest else "min"]
     rows, width = data.shape
     if is_symbolic_dim(rows) or is_symbolic_dim(offsets.size) or rows < _BLOCK * offsets.size:
-        return _row_by_row(monoid, data, offsets)
+        return _row_by_row(data, offsets, monoid=monoid)
 
     count = -(-rows // _BLOCK)
     blocks = jnp.pad(data, ((0, count * _BLOCK - rows), (0, 0))).reshape(count, _BLOCK, width)
@@ -196,7 +205,7 @@ def _reduce(reduce: str, data: Array, offsets: Array) -> Array:
         return data[:0]
     if reduce in ("max", "min"):
         return _blockwise(reduce == "max", data, offsets)
-    return _row_by_row(_MONOIDS[reduce], data, offsets)
+    return _row_by_row(data, offsets, monoid=_MONOIDS[reduce])
 
 
 def spread(values: Array, offsets: Array, rows: int) -> Array:

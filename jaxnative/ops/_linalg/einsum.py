@@ -18,6 +18,7 @@ from jaxnative._core.promotion import result_type
 from jaxnative._core.reduction import total_dtype
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.linalg.contraction import contract
+from jaxnative.ops._reductions import overflow
 
 # A letter's label is its place here. The dimensions of an ellipsis follow, from the last.
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -110,6 +111,10 @@ def _einsum(equation: str, operands: Sequence[Tensor]) -> Array:
         check_same_dtype(**named)
     dtype = result_type(*operands)
     operands = [x.astype(dtype) for x in operands]
-    if holders and max(holders.values()) == 1:
-        operands = [x.astype(total_dtype(x)) for x in operands]
-    return contract(operands, labels, kept)
+    if not holders or max(holders.values()) > 1:
+        return contract(operands, labels, kept)
+    totals = contract([x.astype(total_dtype(x)) for x in operands], labels, kept)
+    if not overflow.is_narrowed(dtype):
+        return totals
+    estimates = [overflow.as_estimates(x, totals.dtype) for x in operands]
+    return overflow.require_near(contract(estimates, labels, kept), totals)

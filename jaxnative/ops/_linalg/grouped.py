@@ -10,7 +10,7 @@ from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, index_dtype
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.linalg.grouped import product_by_rows, product_by_terms
 from jaxnative.ops._linalg.products import bmm, product_dtype
 
@@ -63,5 +63,5 @@ def grouped_mm(
     else:
         length, result = mat_b.shape[0], product_by_terms(mat_a, mat_b, ends)
     valid = (jnp.diff(ends, prepend=0) >= 0) & (ends <= length)
-    require(valid, f"offs must not fall, and lie in [0, {length}], got {{end}}", end=ends)
-    return jnp.where(jnp.all(valid), result, jnp.nan).astype(product_dtype(mat_a.dtype, out_dtype))
+    require_or_mark(valid, f"offs must not fall, and lie in [0, {length}], got {{end}}", end=ends)
+    return result.astype(product_dtype(mat_a.dtype, out_dtype))

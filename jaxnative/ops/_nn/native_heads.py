@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxnative._core.dims import check_shape
 from jaxnative._core.dtypes import DEFAULT_FLOAT, Kind, check_kind, check_same_dtype
 from jaxnative._core.types import Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.attention.heads import join_heads, split_heads
 from jaxnative._kernels.attention.options import Attention, Mask, block, default_scale
 from jaxnative._kernels.nn.layers import project
@@ -85,7 +85,7 @@ def _require_no_bias(mask: Array) -> Array:
         "mask only blocks keys, but holds both {lowest} and {highest}; "
         "to add a bias to the scores, use scaled_dot_product_attention"
     )
-    require(blocks, message, lowest=lowest, highest=highest)
+    require_or_mark(blocks, message, lowest=lowest, highest=highest)
     return blocks
 
 

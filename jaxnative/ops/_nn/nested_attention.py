@@ -12,7 +12,7 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.containers import refuse_container
 from jaxnative._core.dims import size_list
 from jaxnative._core.types import Tensor
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative.tensors._nested import NestedTensor, check_nested, cleared, filled, largest_sizes
 from jaxnative.tensors._packing import resize
 
@@ -34,7 +34,7 @@ def unpack(width: int, **inputs: Any) -> dict[str, Array]:
         )
     widths = first.sizes[:, 1]
     message = f"{lead} must have components of shape (length, {width}), got a last size {{size}}"
-    require(widths == width, message, size=widths)
+    require_or_mark(widths == width, message, size=widths)
     for name, x in inputs.items():
         if x.sizes.shape != first.sizes.shape:
             raise ValueError(
@@ -42,7 +42,7 @@ def unpack(width: int, **inputs: Any) -> dict[str, Array]:
                 f"got sizes of shapes {x.sizes.shape} and {first.sizes.shape}"
             )
         message = f"{name} must have the sizes of {lead}, got {{size}} for {{wanted}}"
-        require(x.sizes == first.sizes, message, size=x.sizes, wanted=first.sizes)
+        require_or_mark(x.sizes == first.sizes, message, size=x.sizes, wanted=first.sizes)
     shape = (len(first), first.capacity[0], width)
     return {name: filled(x, 0, shape) for name, x in inputs.items()}
 
@@ -88,7 +88,7 @@ def _pad_qkv(qkv: NestedTensor, qkv_bias: Tensor, size: int) -> Array:
     # As in PyTorch, components may differ in width, and the widest must match the bias.
     widest = qkv.sizes[:, 1].max() if len(qkv) else jnp.asarray(qkv_bias.size)
     message = f"qkv_bias must have shape ({{widest}},), got {qkv_bias.shape}"
-    require(widest == qkv_bias.size, message, widest=widest)
+    require_or_mark(widest == qkv_bias.size, message, widest=widest)
     return filled(qkv, 0, (len(qkv), size, qkv_bias.size))
 
 
@@ -121,4 +121,6 @@ def _longest(batch: NestedTensor) -> int:
 def _check_covers(batch: NestedTensor, size: int) -> None:
     size_list(size, "size")
     lengths = batch.sizes[:, 0]
-    require(lengths <= size, f"size must cover the length {{length}}, got {size}", length=lengths)
+    require_or_mark(
+        lengths <= size, f"size must cover the length {{length}}, got {size}", length=lengths
+    )

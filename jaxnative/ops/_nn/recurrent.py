@@ -15,7 +15,7 @@ from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.errors import F
 from jaxnative._core.op import op
 from jaxnative._core.types import Scalar, Static, Tensor, Tree
-from jaxnative._core.value_checks import require
+from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.nn.dropping import Dropout
 from jaxnative._kernels.nn.recurrence import GRU, LSTM, RELU, TANH, Cell, State, Weights, scan_layer
@@ -86,18 +86,20 @@ class _Stack(NamedTuple):
         return tuple(each[None] for each in last), output
 
 
-def _packed_rows(data: Array, batch_sizes: Array, batch: int) -> tuple[Array, Array]:
-    """The row of each time and sequence, or one past the last; and whether the sizes are valid."""
+def _packed_rows(data: Array, batch_sizes: Array, batch: int) -> Array:
+    """The row of each time and sequence, or one past the last."""
     check_kind(Kind.INTEGER, batch_sizes=batch_sizes)
     check_shape(("time",), batch_sizes=batch_sizes)
     rows, ends = data.shape[0], jnp.cumsum(batch_sizes)
     before = jnp.append(batch, batch_sizes)[:-1]
     falls = (batch_sizes > 0) & (batch_sizes <= before)
     valid = jnp.all(falls) & (jnp.sum(batch_sizes[:1]) == batch) & (jnp.sum(batch_sizes) == rows)
-    require(valid, f"batch_sizes must fall from {batch}, stay positive, and add up to {rows}")
+    require_or_mark(
+        valid, f"batch_sizes must fall from {batch}, stay positive, and add up to {rows}"
+    )
     sequence = jnp.arange(batch)
     row = jnp.where(sequence < batch_sizes[:, None], (ends - batch_sizes)[:, None] + sequence, rows)
-    return row, valid
+    return row
 
 
 @compiled
@@ -122,12 +124,12 @@ def _run(
         check_shape(("rows", "input_size"), input=input)
         state = checked_state(stack.cell, input, hx, (count, "batch"))
         check_shape((*state[0].shape[:2], "hidden_size"), hx=state[-1])
-        row, valid = _packed_rows(input, batch_sizes, state[0].shape[1])
+        row = _packed_rows(input, batch_sizes, state[0].shape[1])
         x, real = slices_at(input.shape, {0: row}).read(input, 0), row[..., None] < input.shape[0]
         output, finals = stack.scan(stack.weights(params, input, state), x, state, real, drop)
         packed = jnp.zeros((input.shape[0], output.shape[-1]), output.dtype)
         packed = slices_at(packed.shape, {0: row}).add(packed, output)
-        results = [jnp.where(valid, each, jnp.nan) for each in (packed, *finals)]
+        results = [packed, *finals]
     return tuple(each.astype(input.dtype) for each in results)
 
 

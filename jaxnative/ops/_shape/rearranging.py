@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 
 import jax.numpy as jnp
@@ -15,7 +14,7 @@ from jaxnative._core.options import check_storage
 from jaxnative._core.types import Dims, Tensor
 from jaxnative._kernels.order.sorting import positions_like
 from jaxnative._xla.cutting import reaches
-from jaxnative._xla.platforms import on_cpu
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative.ops._shape.arguments import gathered
 
 _FEWEST_ROLLED_IN_ONE_PASS = 4096
@@ -79,21 +78,28 @@ def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Array:
 def _roll_axis(x: Array, shift: int, axis: int) -> Array:
     if x.size == 0:
         return x
-    length = x.shape[axis]
-    shift %= length
+    return _roll(x, shift=shift % x.shape[axis], axis=axis)
 
-    def moved(x: Array, by: int) -> Array:
+
+def _in_one_pass(x: Array, shift: int, axis: int) -> Array:
+    """On CPU, XLA stores the two slices before it joins them along the last axis."""
+
+    def moved(by: int) -> Array:
         padding = [(by, -by, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
         return lax.pad(x, jnp.zeros((), x.dtype), padding)
 
-    def in_one_pass(x: Array) -> Array:
-        return jnp.where(positions_like(x) < shift, moved(x, shift - length), moved(x, shift))
+    return jnp.where(positions_like(x) < shift, moved(shift - x.shape[axis]), moved(shift))
 
-    # On CPU, XLA stores the two slices before it joins them along the last axis.
-    plain = functools.partial(jnp.roll, shift=shift, axis=axis)
-    if axis < x.ndim - 1 or not reaches(x.size, _FEWEST_ROLLED_IN_ONE_PASS):
-        return plain(x)
-    return on_cpu(in_one_pass, plain, x)
+
+def _is_long_and_last(x: Array, shift: int, axis: int) -> bool:
+    return axis == x.ndim - 1 and reaches(x.size, _FEWEST_ROLLED_IN_ONE_PASS)
+
+
+_roll = Kernel(
+    "roll",
+    jnp.roll,
+    cpu=Variant(_in_one_pass, {"the last axis of a large array": _is_long_and_last}),
+)
 
 
 @op

@@ -20,8 +20,8 @@ from jaxnative._core.value_checks import is_traced, require
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.reduce.running import running_count
 from jaxnative._xla.cutting import reaches
+from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.host import to_host
-from jaxnative._xla.platforms import on_cpu
 from jaxnative.ops._shape.arguments import by_position, check_arrays, gathered, is_size, unpacked
 
 _SHORTEST_JOINED_ROW = 64
@@ -115,18 +115,22 @@ def tile(input: Tensor, dims: Dims) -> Array:
            [1, 2, 1, 2]], dtype=int32)
     """
     counts = size_list(dims, "dims")
+    return replicating(lambda x: _tile(x, reps=counts), input)
 
-    def plain(x: Array) -> Array:
-        return jnp.tile(x, counts)
 
-    def by_joining(x: Array) -> Array:
-        return jnp.tile(jnp.concatenate([x] * counts[-1], -1), (*counts[:-1], 1))
+def _by_joining(x: Array, reps: tuple[int, ...]) -> Array:
+    """On CPU, XLA finds each element of a tiled row by a division."""
+    return jnp.tile(jnp.concatenate([x] * reps[-1], -1), (*reps[:-1], 1))
 
-    # On CPU, XLA finds each element of a tiled row by a division.
-    is_long = input.ndim and counts and reaches(input.shape[-1], _SHORTEST_JOINED_ROW)
-    if is_long and counts[-1] in _COUNTS_JOINED:
-        return replicating(lambda x: on_cpu(by_joining, plain, x), input)
-    return replicating(plain, input)
+
+def _suits_joining(x: Array, reps: tuple[int, ...]) -> bool:
+    is_long = x.ndim > 0 and reaches(x.shape[-1], _SHORTEST_JOINED_ROW)
+    return is_long and len(reps) > 0 and reps[-1] in _COUNTS_JOINED
+
+
+_tile = Kernel(
+    "tile", jnp.tile, cpu=Variant(_by_joining, {"few copies of long rows": _suits_joining})
+)
 
 
 @op(jit=False)

@@ -95,6 +95,7 @@ TOTALS = {
     "uint32": (ops.sum, np.uint32([HIGHEST]), np.uint32([2**32 - 1])),
     "floats": (lambda x: ops.sum(x, dtype=np.int64), np.float32([2.5, 1.9]), np.float32([3e9, 0])),
     "sum_out": (lambda x: ops.sum_out(jnp.int32(0), x), BIG // 2, BIG),
+    "einsum": (lambda x: ops.einsum("i->", x), BIG // 2, BIG),
     "trace": (lambda x: ops.trace(jnp.diag(x)), BIG // 2, BIG),
     "cumsum": (
         lambda x: ops.cumsum(x, 0)[-1],
