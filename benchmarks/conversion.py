@@ -1,6 +1,7 @@
-"""What it costs to convert distilgpt2: the time beyond ``torch.export``, and a file's memory."""
+"""What it costs to convert and to load distilgpt2, and how tracing grows with a Llama's depth."""
 
 import argparse
+import functools
 import statistics
 import subprocess
 import sys
@@ -16,7 +17,6 @@ import transformers
 
 from benchmarks import tables
 from jaxnative import export, interop
-from jaxnative.export._tracing import convert, example_for, trace
 
 T = TypeVar("T")
 
@@ -45,23 +45,47 @@ def timed(function: Callable[..., T], *args: Any) -> tuple[T, float]:
 
 
 def stages(module: torch.nn.Module, ids: torch.Tensor, path: Path) -> dict[str, float]:
-    """The seconds for each step of ``from_torch`` and a first call. Saves the program too."""
+    """The seconds for ``from_torch`` and each step of a first call. Saves the program too."""
     jax.clear_caches()
-    example = example_for(module, (ids,), {"use_cache": False})
-    program, exporting = timed(trace, module, example, None)
-    model, converting = timed(convert, module, program, example)
-    call = jax.jit(export.Model.__call__)
-    lowered, tracing = timed(call.lower, model, interop.from_torch(ids))
+    free = {"input_ids": dict.fromkeys((0, 1), torch.export.Dim.AUTO), "use_cache": None}
+    export_alone = functools.partial(torch.export.export, dynamic_shapes=free)
+    program, exporting = timed(export_alone, module, (ids,), {"use_cache": False})
+    model, converting = timed(export.from_torch, module, (ids,), {"use_cache": False})
+    lowered, tracing = timed(jax.jit(export.Model.__call__).lower, model, interop.from_torch(ids))
     _, compiling = timed(lowered.compile)
     if not path.exists():
         torch.export.save(program, path)
     return {
-        "`torch.export`": exporting,
-        "Reading the graph and copying the weights": converting,
+        "`torch.export` alone": exporting,
+        "`from_torch`, which includes it": converting,
         "Tracing and lowering in JAX": tracing,
-        "These two together": converting + tracing,
         "Compiling in XLA": compiling,
     }
+
+
+def tracing_by_depth(layers: int, rounds: int) -> list[float]:
+    """The seconds to trace and lower a small Llama's logits and their gradient, from cold."""
+    sizes = {
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "num_attention_heads": 4,
+        "vocab_size": 256,
+    }
+    config = transformers.LlamaConfig(num_hidden_layers=layers, **sizes)  # type: ignore[arg-type]
+    ids = torch.zeros(2, 16, dtype=torch.int64)
+    module: Any = transformers.LlamaForCausalLM(config)
+    model = export.from_torch(module.eval(), (ids,), {"use_cache": False})
+
+    def total(params: Any, ids: Any) -> Any:
+        return model.apply(params, model.buffers, ids)[0]["logits"].sum()
+
+    def seconds(function: Callable[..., Any]) -> float:
+        jax.clear_caches()
+        return timed(jax.jit(function).lower, model.params, interop.from_torch(ids))[1]
+
+    return [
+        statistics.median(seconds(each) for _ in range(rounds)) for each in (total, jax.grad(total))
+    ]
 
 
 def main() -> None:
@@ -84,8 +108,15 @@ def main() -> None:
         print(tables.line(stage, f"{first:.2f}", f"{median:.2f}"))
     print(
         f"\nexport.load took {seconds:.2f} s. At its peak it had added {peak / 1e6:.0f} MB, "
-        f"{peak / weights:.2f} times the {weights / 1e6:.0f} MB of weights."
+        f"{peak / weights:.2f} times the {weights / 1e6:.0f} MB of weights.\n"
     )
+    print(tables.header("Layers of a Llama", "Tracing (s)", "With the gradient (s)"))
+    for layers in (2, 48):
+        print(
+            tables.line(
+                str(layers), *(f"{each:.2f}" for each in tracing_by_depth(layers, options.rounds))
+            )
+        )
 
 
 if __name__ == "__main__":

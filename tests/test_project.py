@@ -1,6 +1,7 @@
 """What the package promises as a whole, and the code in its manual."""
 
 import ast
+import collections
 import graphlib
 import re
 import subprocess
@@ -16,7 +17,7 @@ from tools.generate import overloads, reference, stub
 ROOT = Path(__file__).parent.parent
 LAYERS = "_xla _aten _core _kernels tensors ops nn signal optim interop bindings export".split()
 WITH_TORCH = ("interop", "export")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def imports_of(path):
@@ -37,14 +38,12 @@ def test_imports_run_one_way(layer):
         assert not [name for name in names if name.startswith(barred)], path
 
 
-def run_time_imports(node):
-    """Those of a function's body count too, but not those that only a type checker makes."""
-    if isinstance(node, ast.ImportFrom):
-        for alias in node.names:
-            yield from (f"{node.module}.{alias.name}", node.module)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        for child in ast.iter_child_nodes(node):
-            yield from run_time_imports(child)
+def imported_modules(tree):
+    """Those of a function's body count too, and those that only a type checker makes."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                yield from (f"{node.module}.{alias.name}", node.module)
 
 
 def test_no_modules_import_each_other():
@@ -52,7 +51,7 @@ def test_no_modules_import_each_other():
         ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
         for path in (ROOT / "jaxnative").rglob("*.py")
     }
-    graph = {name: sources.keys() & run_time_imports(tree) for name, tree in sources.items()}
+    graph = {name: sources.keys() & imported_modules(tree) for name, tree in sources.items()}
     assert any(graph.values())
     graphlib.TopologicalSorter(graph).prepare()
 
@@ -64,6 +63,12 @@ def test_only_one_module_chooses_by_platform_and_only_one_package_reads_a_mesh_t
             "platform_dependent|default_backend", text
         )
         assert path.parent.name == "_xla" or "sharding.spec[" not in text, path
+
+
+def test_no_folder_of_the_converter_has_over_twelve_files():
+    folders = collections.Counter(x.parent for x in (ROOT / "jaxnative" / "export").rglob("*.py"))
+    assert len(folders) > 1
+    assert max(folders.values()) <= 12
 
 
 @pytest.mark.parametrize("writer", [overloads, stub, reference], ids=lambda w: w.PATH.name)

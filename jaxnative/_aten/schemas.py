@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _PARAMETER = re.compile(
-    r"(?P<type>\w+)(?P<alias>\([^)]*\))?[\[\]\d?]* (?P<name>\w+)(=(?P<default>\[[^]]*]|[^,]+))?"
+    r"(?P<type>\w+)(?P<alias>\([^)]*\))?(?P<suffix>[\[\]\d?]*) (?P<name>\w+)"
+    r"(=(?P<default>\[[^]]*]|[^,]+))?"
 )
 _WORDS = {"None": None, "True": True, "False": False}
 _DEFAULT_DTYPES = {"4": np.dtype(np.int64)}
@@ -18,6 +19,8 @@ REQUIRED = inspect.Parameter.empty
 
 class Parameter(NamedTuple):
     name: str
+    type: str
+    """Such as ``Tensor?`` or ``int[2]``."""
     default: Any
     is_written: bool
     is_viewed: bool
@@ -29,7 +32,11 @@ def parameters_of(schema: str) -> tuple[Parameter, ...]:
     declared = schema.rpartition(") -> ")[0].removeprefix("(")
     return tuple(
         Parameter(
-            found["name"], _default(found["type"], found["default"]), "!" in alias, bool(alias)
+            found["name"],
+            found["type"] + found["suffix"],
+            _default(found["type"], found["default"]),
+            "!" in alias,
+            bool(alias),
         )
         for found in _PARAMETER.finditer(declared)
         for alias in [found["alias"] or ""]

@@ -3,6 +3,7 @@
 import collections
 import functools
 import importlib.resources
+import re
 from typing import NamedTuple
 
 
@@ -57,3 +58,13 @@ def forms() -> dict[str, Form]:
         return form.outs != ("out",), "out0" not in form.outs
 
     return {op: min(forms, key=rank) for op, forms in choices.items()}
+
+
+def result_names(operator: str) -> list[str]:
+    """The fields of the named tuple that an operator such as ``topk`` returns, if it has one."""
+    schemas = (x.schema for x in overloads().values() if x.name.partition(".")[0] == operator)
+    found = (
+        re.findall(r" (\w+)[,)]", schema.rpartition(") -> ")[2].replace(", ", ","))
+        for schema in schemas
+    )
+    return max(found, key=len, default=[])

@@ -1,9 +1,9 @@
 """PyTorch models as trainable JAX functions, from a live module or from a .pt2 file."""
 
-from jaxnative.export._archive import load
+from jaxnative.export import runtime
 from jaxnative.export._comparison import Comparison, compare
+from jaxnative.export._convert import from_torch, load
 from jaxnative.export._model import Model
-from jaxnative.export._registry import register
-from jaxnative.export._tracing import from_torch
+from jaxnative.export.runtime._registry import register
 
-__all__ = ["Comparison", "Model", "compare", "from_torch", "load", "register"]
+__all__ = ["Comparison", "Model", "compare", "from_torch", "load", "register", "runtime"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -12,17 +12,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnative._core.errors import entry_point
-from jaxnative.export._cells import Cell
-from jaxnative.export._graph import Node, leaves
-from jaxnative.export._inputs import bind
-from jaxnative.export._model import Model
-from jaxnative.export._running import run
-from jaxnative.export._support import draws, first_draw
-from jaxnative.export._tracing import Example, convert, example_for, trace
-from jaxnative.interop import from_torch as arrays_from_torch
+from jaxnative.export._capture import reference
+from jaxnative.export._capture.example import Example, example_for
+from jaxnative.export._capture.top_call import held_tensors
+from jaxnative.export._capture.tracing import capture
+from jaxnative.export._convert import from_torch
+from jaxnative.export._emit.evaluator import Watcher
+from jaxnative.export._inputs import shapes_at
+from jaxnative.export._ir.graph import Node, leaves
+from jaxnative.export._ir.sizes import Sizes
+from jaxnative.export._model import Model, make_model, watched
+from jaxnative.export._prepare import checked_losses, prepare
+from jaxnative.export.runtime._registry import REGISTERED
+from jaxnative.interop._tensors import array_from_tensor
 
 if TYPE_CHECKING:
     import torch
+
+_CALLS = 3
+_OTHER_DRAWS = "the outputs and gradients, since the model's draws cannot be made PyTorch's"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,14 +42,16 @@ class Comparison:
     Attributes:
         errors: The worst in each submodule's own calls, in the order in which they first run.
             The top module is "".
-        gradient_errors: By parameter. Empty if the model draws random numbers.
-        first_off: The first place whose error is over the tolerance, or None if all agree.
+        gradient_errors: By parameter.
+        first_off: The first place whose error is over the tolerance, or None if there is none.
+        skipped: What could not be compared, and why.
     """
 
     errors: dict[str, float]
     gradient_errors: dict[str, float]
     first_off: str | None
     tolerance: float
+    skipped: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         worst: dict[str, float] = {}
@@ -57,7 +67,9 @@ class Comparison:
                 for table in (self.errors, worst)
             ]
             lines.append(f"{label:{width}}  {cells[0]}    {cells[1]}".rstrip())
-        verdict = f"First off: {self.first_off}." if self.first_off else "All agree."
+        lines += [f"Not compared: {each}." for each in self.skipped]
+        verdict = "The rest agrees." if self.skipped else "All agree."
+        verdict = f"First off: {self.first_off}." if self.first_off else verdict
         return "\n".join([*lines, f"{verdict} The tolerance is {self.tolerance:g}."])
 
 
@@ -68,11 +80,17 @@ def compare(
     kwargs: Mapping[str, Any] | None = None,
     *,
     tolerance: float = 1e-4,
+    allow: str | Iterable[str] = (),
 ) -> Comparison:
-    """Converts ``module``, and compares every call in it with PyTorch's on these inputs.
+    """Converts ``module``, compares the model with it on these inputs, and leaves it unchanged.
 
-    Then it compares the outputs and the gradients with those of the module itself, which shows
-    what the export has lost. A random call takes PyTorch's result, so that the rest can agree.
+    It compares each operator's result; the outputs and buffers of three calls in a row; the
+    gradients of the parameters and of the inputs; and the same with each free size at 1. Dropout is
+    off on both sides, and any other draw takes PyTorch's result.
+
+    Args:
+        tolerance: The largest error that counts as agreement.
+        allow: As for ``from_torch``.
 
     >>> import torch
     >>> net = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.GELU())
@@ -83,25 +101,23 @@ def compare(
     (top module) ...
     All agree. The tolerance is 0.0001.
     """
-    import torch
-
-    example = example_for(module, args, kwargs)
-    exported = trace(module, example, {})
-    model = convert(module, exported, example)
-    with torch.random.fork_rng():
-        findings = _calls(model, exported, example)
-        gradients: dict[str, float] = {}
-        if not first_draw(model._program):
-            error, gradients = _whole(model, copy.deepcopy(module), example)
-            findings.append(("", "the outputs, so the export differs from the module", error))
+    example, dropouts = example_for(module, args, kwargs), reference.Dropouts()
+    findings = _Findings()
+    with dropouts.off():
+        findings.of_nodes(module, example, checked_losses(allow))
+        model = from_torch(module, example.args, example.kwargs, allow=allow)
+        findings.of_calls(model, module, example, "", _CALLS)
+        for where, smaller in _with_sizes_of_one(model, example):
+            findings.of_calls(model, module, smaller, where, 1)
+    if dropouts.were_on:
+        findings.skipped.append("dropout, which was off on both sides")
     errors: dict[str, float] = {}
-    for name, _, error in findings:
-        errors[name] = max(errors.get(name, 0.0), error)
-    places = [(place, error) for _, place, error in findings]
-    # A gradient flows backwards, so it first goes wrong at the last parameter that is off.
-    places += [(f"the gradient of {name}", gradients[name]) for name in reversed(gradients)]
-    first_off = next((place for place, error in places if error > tolerance), None)
-    return Comparison(errors, gradients, first_off, tolerance)
+    for name, _, error in findings.found:
+        errors |= {} if name is None else {name: max(errors.get(name, 0.0), error)}
+    first_off = next((place for _, place, error in findings.found if error > tolerance), None)
+    return Comparison(
+        errors, findings.gradients, first_off, tolerance, tuple(dict.fromkeys(findings.skipped))
+    )
 
 
 def _error(ours: Any, theirs: Any, least_scale: float = 0.0) -> float:
@@ -119,94 +135,266 @@ def _error(ours: Any, theirs: Any, least_scale: float = 0.0) -> float:
     return float(np.abs(ours[differs] - theirs[differs]).max() / scale)
 
 
-def _array(tensor: torch.Tensor) -> Any:
-    import torch
+def _host(tensor: Any) -> Any:
+    """A tensor's elements in their full width. Anything else is left as it is."""
+    if not hasattr(tensor, "requires_grad"):
+        return tensor
+    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+        return np.asarray(array_from_tensor("a tensor", tensor))
 
-    if tensor.dtype == torch.int64 and not jax.config.jax_enable_x64:  # type: ignore[attr-defined]
-        tensor = tensor.clamp(-(2**31), 2**31 - 1)
-    return arrays_from_torch(tensor)
+
+def _arrays(example: Example) -> Any:
+    from torch.utils._pytree import tree_map
+
+    return tree_map(_host, (example.args, example.kwargs))
 
 
-def _calls(model: Model, exported: Any, example: Example) -> list[tuple[str, str, float]]:
-    """For each call its submodule, its place and its error."""
-    import torch
+def _with_sizes_of_one(model: Model, example: Example) -> Iterator[tuple[str, Example]]:
+    from torch.utils._pytree import tree_flatten, tree_unflatten
 
-    theirs: dict[str | None, Any] = {}
+    signature = model._program.signature
+    given, nesting = tree_flatten((example.args, example.kwargs))
+    for symbol in signature.example:
+        shapes = shapes_at(signature, Sizes({**signature.example, symbol: 1}))
+        pairs = list(zip(signature.leaves, given, strict=True))
+        cut = {
+            name: x[tuple(map(slice, shapes[name]))].clone()
+            for name, x in pairs
+            if name in signature.tensors
+        }
+        changed = [
+            f"{name} {shapes[name]}"
+            for name, x in pairs
+            if name in cut and cut[name].shape != x.shape
+        ]
+        args, kwargs = tree_unflatten([cut.get(name, x) for name, x in pairs], nesting)
+        yield f" for {', '.join(changed)}", example._replace(args=args, kwargs=kwargs)
 
-    def keep(name: str, value: Any) -> None:
-        if isinstance(value, list | tuple):
-            for index, item in enumerate(value):
-                keep(f"{name}[{index}]", item)
-        elif isinstance(value, torch.Tensor):
-            theirs[name] = _array(value)
 
-    class Recorder(torch.fx.Interpreter):
-        def run_node(self, node: torch.fx.Node) -> Any:
-            result = super().run_node(node)
-            keep(node.name, result if node.op == "call_function" else None)
+class _Findings:
+    """Collects the errors.
+
+    Attributes:
+        found: For each comparison in turn its submodule, if it has one, its place and its error.
+    """
+
+    def __init__(self) -> None:
+        self.found: list[tuple[str | None, str, float]] = []
+        self.gradients: dict[str, float] = {}
+        self.skipped: list[str] = []
+
+    def of_nodes(self, module: torch.nn.Module, example: Example, allow: frozenset[str]) -> None:
+        recording, exported = capture(module, example, {}, allow, REGISTERED)
+        model = make_model(prepare(recording, REGISTERED, allow), recording.stored)
+        with reference.restoring(module):
+            theirs = reference.results_of_nodes(exported, example)
+        operators = {
+            x: node.origin.target for node in model._program.graph.nodes for x in node.results
+        }
+        targets = {x.name: target for x, target in operators.items()}
+
+        def watch(node: Node, result: Any) -> Any:
+            for value, ours in zip(node.outputs, leaves(result), strict=False):
+                # A pass may give a value's name to a later version of it, or to a cast of it.
+                if (
+                    value
+                    and targets.get(value.name) == node.origin.target
+                    and not value.awaits_cast
+                ):
+                    if (tensor := theirs.pop(value.name, None)) is None:
+                        continue
+                    if _is_draw(node) or "empty" in node.op:
+                        return _as_like(tensor, result)
+                    self.found.append(
+                        (node.origin.module, node.origin.place, _error(ours, _host(tensor)))
+                    )
             return result
 
-    stored = copy.deepcopy({**exported.constants, **exported.state_dict})
-    tensors = [stored[weight.name] for weight in model._program.weights]
-    with torch.no_grad():
-        inputs = torch.utils._pytree.tree_leaves(copy.deepcopy(example[:2]))
-        Recorder(exported.graph_module).run(*tensors, *inputs)
+        args, kwargs = _arrays(example)
+        try:
+            watched(model, model.params, model.buffers, args, kwargs, watch)
+        except _OtherDraws:
+            self.skipped.append("the operators after a draw that has several results")
 
-    findings = []
+    def of_calls(
+        self, model: Model, module: torch.nn.Module, example: Example, where: str, count: int
+    ) -> None:
+        buffers = model.buffers
+        with reference.restoring(module):
+            for number in range(count):
+                call = where + f" in call {number + 1}" * bool(number)
+                try:
+                    theirs = _TorchCall(module, example)
+                except Exception:
+                    if not where:
+                        raise
+                    return self._of_refusal(model, example, where)
+                try:
+                    buffers = self._of_call(
+                        model, module, buffers, theirs, call, has_gradients=not number
+                    )
+                except _OtherDraws:
+                    return self.skipped.append(_OTHER_DRAWS)
+                except (ValueError, IndexError) as error:
+                    if not where:
+                        raise
+                    return self.skipped.append(f"the call{where}, which is refused ({error})")
+        return None
 
-    def watch(node: Node, results: list[Any]) -> None:
-        for name, result in zip(node.outputs, results, strict=False):
-            if isinstance(result, Cell) and name in theirs:
-                if draws(node) or "empty" in node.target:
-                    result.write(theirs[name])
-                findings.append((node.module, node.place, _error(result.read(), theirs[name])))
+    def _of_refusal(self, model: Model, example: Example, where: str) -> None:
+        """PyTorch has raised, so the model must."""
+        args, kwargs = _arrays(example)
+        try:
+            watched(model, model.params, model.buffers, args, kwargs, lambda node, x: x)
+        except (ValueError, IndexError):
+            return
+        self.found.append(("", f"the call{where}, which PyTorch refuses", np.inf))
 
-    arrays, sizes = bind(model._program.signature, *arrays_from_torch(example[:2]))
-    weights = model._weights(model.params, model.buffers)
-    run(model._program, weights, arrays | dict(sizes), jax.random.key(0), watch)
-    return findings
+    def _of_call(
+        self,
+        model: Model,
+        module: torch.nn.Module,
+        buffers: Any,
+        theirs: _TorchCall,
+        where: str,
+        *,
+        has_gradients: bool,
+    ) -> Any:
+        args, kwargs = _arrays(theirs.example)
+        outputs, new = watched(model, model.params, buffers, args, kwargs, theirs.replay())
+        pairs = zip(leaves(outputs), theirs.outputs, strict=True)
+        errors = (_error(ours, _host(y)) for ours, y in pairs if hasattr(y, "requires_grad"))
+        self.found.append(("", f"the outputs{where}", max(errors, default=0.0)))
+        held = model._program.weights.keys() & (tensors := held_tensors(module)).keys()
+        for name, array in (model.params | new).items():
+            if name in held:
+                self.found.append(
+                    (None, f"the new value of {name}{where}", _error(array, _host(tensors[name])))
+                )
+        for name, changed in theirs.changed_inputs(model):
+            self.found.append((None, f"the write to the input {name}", np.inf if changed else 0.0))
+        if has_gradients:
+            self._of_gradients(model, module, buffers, theirs, where)
+        return new
+
+    def _of_gradients(
+        self, model: Model, module: torch.nn.Module, buffers: Any, theirs: _TorchCall, where: str
+    ) -> None:
+        from torch.utils._pytree import tree_flatten, tree_unflatten
+
+        if not theirs.mixes:
+            return
+        given, nesting = tree_flatten(_arrays(theirs.example))
+        names = list(model._program.signature.leaves)
+
+        def mixed(params: Any, inputs: Any) -> Any:
+            args, kwargs = tree_unflatten(
+                [inputs.get(place, x) for place, x in enumerate(given)], nesting
+            )
+            results = leaves(watched(model, params, buffers, args, kwargs, theirs.replay())[0])
+            return sum(
+                jnp.vdot(_host(mix), results[place]).real for place, mix in theirs.mixes.items()
+            )
+
+        try:
+            ours = jax.jit(jax.grad(mixed, (0, 1)))(
+                model.params, {place: given[place] for place in theirs.inputs}
+            )
+        except ValueError as error:  # It is refused, or JAX has none, as of a while loop.
+            self.skipped.append(f"the gradients ({str(error).partition(chr(10))[0]})")
+            return
+        wanted = {name: x.grad for name, x in module.named_parameters() if x.requires_grad}
+        # A gradient flows backwards, so it first goes wrong at the last parameter that is off.
+        pairs = {name: (ours[0].get(name), wanted[name]) for name in reversed(wanted)}
+        pairs |= {
+            f"the input {names[place]}": (ours[1][place], x.grad)
+            for place, x in theirs.inputs.items()
+        }
+        # A gradient that is 0 but for rounding, as of a bias before a norm, has no scale.
+        least = 1e-2 * max(
+            (float(y.abs().max()) for _, y in pairs.values() if y is not None and y.numel()),
+            default=0,
+        )
+        for name, (x, y) in pairs.items():
+            if x is not None or y is not None:
+                zeros = np.zeros(np.shape(y if x is None else x))  # type: ignore[arg-type]
+                off = _error(
+                    zeros if x is None else np.conj(x), zeros if y is None else _host(y), least
+                )
+                self.found.append((None, f"the gradient of {name}{where}", off))
+                self.gradients |= {name: off} if name in wanted and not where else {}
 
 
-def _whole(
-    model: Model, module: torch.nn.Module, example: Example
-) -> tuple[float, dict[str, float]]:
-    """The errors of the outputs, and of the gradients of a random mix of them."""
-    import torch
+class _OtherDraws(Exception):
+    """The model's draws are not PyTorch's one for one."""
 
-    args, kwargs = arrays_from_torch(example[:2])
-    with torch.enable_grad():
-        given = copy.deepcopy(example)
-        outputs = torch.utils._pytree.tree_leaves(module(*given.args, **given.kwargs))
-    ours = leaves(model(*args, **kwargs))
-    pairs = [(x, _array(y)) for x, y in zip(ours, outputs, strict=True) if torch.is_tensor(y)]
-    error = max((_error(*pair) for pair in pairs), default=0.0)
 
-    generator = torch.Generator().manual_seed(0)
-    mixes = {
-        index: torch.randn(y.shape, generator=generator).to(y)
-        for index, y in enumerate(outputs)
-        if torch.is_tensor(y) and y.requires_grad and y.is_floating_point()
-    }
-    # JAX cannot differentiate such a loop in reverse.
-    has_loop = any(node.target.endswith("while_loop") for _, node in model._program.graph.walk())
-    if not mixes or not model.params or has_loop:
-        return error, {}
+def _is_draw(node: Node) -> bool:
+    return any(
+        each.name == "key" and each.type is None for each in node.operands
+    ) and node.op.startswith("ops.")
 
-    def mixed(params: Any) -> Any:
-        results = leaves(model.apply(params, model.buffers, *args, **kwargs)[0])
-        return sum(jnp.sum(results[index] * _array(mix)) for index, mix in mixes.items())
 
-    gradients = jax.jit(jax.grad(mixed))(model.params)
-    parameters = [module.get_parameter(name) for name in model.params]
-    wanted = torch.autograd.grad(
-        [outputs[index] for index in mixes],
-        parameters,
-        list(mixes.values()),
-        materialize_grads=True,
-    )
-    # A gradient that is 0 but for rounding, as of a bias before a norm, has no scale of its own.
-    least = 1e-2 * max(float(each.abs().max()) for each in wanted if each.numel())
-    return error, {
-        name: _error(jnp.conj(gradients[name]), _array(each), least)
-        for name, each in zip(model.params, wanted, strict=True)
-    }
+def _as_like(tensor: Any, result: Any) -> Any:
+    if not isinstance(result, jax.Array) or tuple(tensor.shape) != result.shape:
+        raise _OtherDraws
+    return jnp.asarray(_host(tensor), result.dtype)
+
+
+class _TorchCall:
+    """One call of the module, and the backward pass of a random mix of its outputs.
+
+    Attributes:
+        inputs: The tensors that got a gradient, by their places among the leaves of the arguments.
+    """
+
+    def __init__(self, module: torch.nn.Module, example: Example) -> None:
+        import torch
+        from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+        self.example = example
+        self._before, nesting = tree_flatten(copy.deepcopy(example[:2]))
+        floats = (
+            i
+            for i, x in enumerate(self._before)
+            if torch.is_tensor(x) and x.is_floating_point() and x.itemsize < 8
+        )
+        self.inputs = {place: self._before[place].requires_grad_() for place in floats}
+        with torch.enable_grad():
+            self._given = [x.clone() if torch.is_tensor(x) else x for x in self._before]
+            args, kwargs = tree_unflatten(self._given, nesting)
+            with reference.recording_draws() as self._draws:
+                outputs = tree_leaves(module(*args, **kwargs))
+        generator = torch.Generator().manual_seed(0)
+        self.mixes = {
+            place: torch.randn(y.shape, generator=generator).to(y)
+            for place, y in enumerate(outputs)
+            if torch.is_tensor(y) and y.requires_grad
+        }
+        self.outputs = [y.detach().clone() if torch.is_tensor(y) else y for y in outputs]
+        self._returned = {id(y) for y in outputs}
+        if self.mixes:
+            torch.autograd.backward(
+                [outputs[place] for place in self.mixes], list(self.mixes.values())
+            )
+
+    def changed_inputs(self, model: Model) -> Iterator[tuple[str, bool]]:
+        """For each input tensor that is not also an output, whether the call wrote to it."""
+        for name, old, new in zip(
+            model._program.signature.leaves, self._before, self._given, strict=True
+        ):
+            if name in model._program.signature.tensors and id(new) not in self._returned:
+                yield name, _error(_host(new), _host(old)) > 0
+
+    def replay(self) -> Watcher:
+        """Gives each draw of the model what the same one gave in this call."""
+        remaining = list(reversed(self._draws))
+
+        def watch(node: Node, result: Any) -> Any:
+            if not _is_draw(node):
+                return result
+            if not remaining or "rrelu" in node.op:
+                raise _OtherDraws
+            return _as_like(remaining.pop(), result)
+
+        return watch

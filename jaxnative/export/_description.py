@@ -2,16 +2,14 @@
 
 import itertools
 import math
-import re
 import string
 from typing import Any
 
-from jaxnative._core.dtypes import canonical
-from jaxnative.export._expressions import symbols_of
-from jaxnative.export._graph import Ref, Size, Spec
-from jaxnative.export._operators import operator_for
-from jaxnative.export._program import Program
-from jaxnative.export._support import first_draw
+from jaxnative._core.dtypes import Kind, canonical, kind_of
+from jaxnative.export._ir.graph import Value
+from jaxnative.export._ir.program import Program
+from jaxnative.export._ir.sizes import SYMBOL, Expr, Size
+from jaxnative.export._running import first_draw
 
 _SWITCHES = ("train", "training")
 
@@ -24,50 +22,42 @@ class _Text(str):
 
 
 def describe(program: Program) -> list[str]:
-    graph, signature = program.graph, program.signature
-    letters: dict[str, str] = {}
+    signature = program.signature
+    letters: dict[Expr, str] = {}
     unused = itertools.chain(string.ascii_lowercase, (f"s{n}" for n in itertools.count()))
 
     def size_of(size: Size) -> str:
         """A free size is a letter, and one that follows from others a question mark."""
-        if isinstance(size, int):
+        if not isinstance(size, Expr):
             return str(size)
-        if not re.fullmatch(r"Symbol\([^()]*\)", size):
+        if size.function != SYMBOL:
             return "?"
-        [symbol] = symbols_of(size)
-        return letters.get(symbol) or letters.setdefault(symbol, next(unused))
+        return letters.get(size) or letters.setdefault(size, next(unused))
 
-    def tensor(spec: Spec) -> _Text:
-        return _Text(f"{canonical(spec.dtype)}[{', '.join(map(size_of, spec.shape))}]")
+    def shown(item: Any, *, is_input: bool = False) -> Any:
+        if not isinstance(item, Value) or item.type is None:
+            return _Text("number") if isinstance(item, Value | Expr) else item
+        dtype, shape, *_ = item.type
+        dtype = dtype if is_input and kind_of(dtype) in Kind.INEXACT else canonical(dtype)
+        return _Text(f"{dtype}[{', '.join(map(size_of, shape))}]")
 
-    def value(name: str | None, constant: Any) -> Any:
-        if name is None:
-            return constant
-        return tensor(graph.specs[name]) if name in graph.specs else _Text("number")
-
-    leaves = (value(leaf.placeholder, leaf.constant) for leaf in signature.leaves.values())
+    given = (x.constant if x.is_constant else x.value or x.size for x in signature.leaves.values())
+    leaves = (shown(each, is_input=True) for each in given)
     inputs = [f"{name}: {nest.build(leaves)!r}" for name, nest in signature.arguments.items()]
-    outputs = (value(x.name, None) if isinstance(x, Ref) else x for x in graph.outputs)
-    specs = [graph.specs[weight.placeholder] for weight in program.leaves("params")]
-    count = sum(math.prod(map(int, spec.shape)) for spec in specs)
-    buffers = program.leaves("buffers")
+    shapes = [program.weights[name].value.tensor.shape for name in program.trained]
+    count, buffers = sum(map(math.prod, shapes)), len(program.weights) - len(shapes)  # type: ignore[arg-type]
     return [
         f"inputs: {', '.join(inputs)}",
-        f"outputs: {program.outputs.build(outputs)!r}",
+        f"outputs: {program.outputs.build(map(shown, program.graph.outputs))!r}",
         f"mode: {_mode(program)}",
-        f"parameters: {count:,} in {len(specs)} arrays, and {len(buffers)} buffers",
+        f"parameters: {count:,} in {len(shapes)} arrays, and {buffers} buffers",
     ]
 
 
 def _mode(program: Program) -> str:
-    is_training = _has_training_layer(program) if program.training is None else program.training
+    is_training = program.training
+    if is_training is None:
+        is_training = any(
+            x.kwargs.get(name) is True for x in program.graph.walk() for name in _SWITCHES
+        )
     return ("train" if is_training else "eval") + ", needs key=" * bool(first_draw(program))
-
-
-def _has_training_layer(program: Program) -> bool:
-    for _, node in program.graph.walk():
-        if operator := operator_for(node.target):
-            arguments = operator.bind(node.args, node.kwargs)
-            if any(arguments.get(switch) is True for switch in _SWITCHES):
-                return True
-    return False

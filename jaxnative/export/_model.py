@@ -1,19 +1,39 @@
 """A converted model."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
+from jaxnative import ops
+from jaxnative._core.arguments import admit_traced
+from jaxnative._core.compilation import compiled
 from jaxnative._core.errors import entry_point, named_errors
+from jaxnative._core.types import Static, Tree
+from jaxnative.export import runtime
 from jaxnative.export._description import describe
-from jaxnative.export._graph import Ref
+from jaxnative.export._emit.evaluator import Watcher
+from jaxnative.export._emit.source import print_source
 from jaxnative.export._inputs import bind
-from jaxnative.export._program import Group, Program, Stored
-from jaxnative.export._running import check_tree, is_key, run_compiled
-from jaxnative.export._support import obstacles
+from jaxnative.export._ir.program import Alias, Program, Role
+from jaxnative.export._ir.sizes import Sizes
+from jaxnative.export._passes.pipeline import STEP_COUNTER, lower
+from jaxnative.export._read.recording import Stored
+from jaxnative.export._running import (
+    Results,
+    gather,
+    is_computed,
+    is_key,
+    require_all,
+    run,
+    usual_case,
+)
+from jaxnative.export._sharding import with_automatic_axes
+from jaxnative.export._size_one import size_conditions, with_fitting_program
 
 
 @jax.tree_util.register_dataclass
@@ -25,9 +45,10 @@ class Model:
     gives one with others.
 
     Attributes:
-        params: The parameters that require a gradient, by PyTorch's dotted names. A tied weight
-            is one leaf, under its first name.
-        buffers: The buffers and the frozen parameters.
+        params: The parameters that require a gradient and that an output depends on, by PyTorch's
+            dotted names. A tied weight is one leaf, under its first name.
+        buffers: The buffers, the other parameters, and the tensors in plain attributes that are
+            large or are written.
 
     >>> import torch
     >>> export.from_torch(torch.nn.Linear(3, 2).eval(), (torch.ones(4, 3),))
@@ -41,7 +62,6 @@ class Model:
 
     params: dict[str, Array]
     buffers: dict[str, Array]
-    _constants: dict[str, Array]
     _program: Program = dataclasses.field(metadata={"static": True})
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -51,10 +71,16 @@ class Model:
     def apply(
         self, params: dict[str, Array], buffers: dict[str, Array], /, *args: Any, **kwargs: Any
     ) -> tuple[Any, dict[str, Array]]:
-        """A pure function that returns the outputs, and the buffers as the call leaves them.
+        """A pure function of the weights and the inputs.
 
-        The other arguments are those of the export, of which constants may be left out; and
-        ``key=``, a PRNG key, if the model draws random numbers.
+        Args:
+            params: With ``buffers``, the weights. Each may be in either dict, and one that the
+                model does not use may be in neither. Only ``params`` get a gradient.
+            args: With ``kwargs``, the arguments of the export. A constant may be left out if it
+                is the module's default. ``key=`` is a PRNG key, if the model draws random numbers.
+
+        Returns:
+            The outputs, and ``buffers`` as the call leaves them.
 
         >>> import torch
         >>> model = export.from_torch(torch.nn.BatchNorm1d(2), (torch.ones(4, 2),))
@@ -69,12 +95,13 @@ class Model:
                 key = kwargs.pop("key", None)
             if key is not None and not is_key(key):
                 raise TypeError(f"key must be a PRNG key, such as jax.random.key(0), got {key!r}")
-            inputs, sizes = bind(program.signature, args, kwargs)
-            weights = self._weights(params, buffers)
-        results, written = run_compiled(program, sizes, weights, inputs, key)
-        remaining = iter(results)
-        leaves = (next(remaining) if isinstance(x, Ref) else x for x in program.graph.outputs)
-        return program.outputs.build(leaves), weights["buffers"] | written
+            inputs, numbers = bind(program.signature, args, kwargs)
+            fixed = gather(program, params, buffers, self.buffers)
+            trained = {name: fixed.pop(name) for name in params if _may_train(program, name)}
+            if lost := trained.keys() & set(program.written):
+                raise ValueError(f"the model writes to {min(lost)}, so it belongs in buffers")
+        results, written, program = _call(program, numbers, trained, fixed, inputs, key)
+        return _nested(program, results), dict(buffers) | written
 
     @entry_point
     def state_dict(
@@ -90,31 +117,123 @@ class Model:
         >>> module.load_state_dict(interop.to_torch(model.state_dict()))
         <All keys matched successfully>
         """
-        weights = self._weights(
-            self.params if params is None else params, self.buffers if buffers is None else buffers
+        program = self._program
+        params = self.params if params is None else params
+        weights = gather(
+            program, params, self.buffers if buffers is None else buffers, self.buffers
         )
-        kept = (weight for weight in self._program.weights if weight.in_state_dict)
-        return {weight.name: weights[weight.group][weight.leaf] for weight in kept}
+        aliases = {key: program.aliases[name] for key, name in program.state_dict.items()}
+        require_all([alias.weight for alias in aliases.values()], weights)
+        return {key: _elements(weights[alias.weight], alias) for key, alias in aliases.items()}
 
-    def _weights(self, params: Any, buffers: Any) -> dict[Group, dict[str, Array]]:
-        return {
-            "params": check_tree(self._program, "params", params),
-            "buffers": check_tree(self._program, "buffers", buffers),
-            "constants": self._constants,
+    @entry_point
+    def source(self) -> str:
+        """The model as the text of a Python module, to keep and to edit.
+
+        It imports only JAX, NumPy and jaxnative. Its ``apply(params, buffers, *args, key=None)``
+        gives what this model's does, for weights and inputs in their present dtypes.
+
+        >>> import torch
+        >>> net = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.GELU())
+        >>> print(export.from_torch(net, (torch.ones(4, 3),)).source().splitlines()[-2].strip())
+        x = ops.gelu(ops.linear(x, p[0]["weight"], p[0]["bias"]))
+        """
+        program = self._program
+        held = {
+            name: x.dtype
+            for name, x in gather(program, self.params, self.buffers, self.buffers).items()
         }
+        graph = lower(program, usual_case(program, held))
+        return print_source(program, graph, size_conditions(program))
 
     def __repr__(self) -> str:
         return "\n  ".join(["Model(", *describe(self._program)]) + "\n)"
 
 
-def make_model(program: Program, stored: Sequence[Stored]) -> Model:
-    """Refuses what cannot run before it reads any weight."""
-    if problems := obstacles(program):
-        raise ValueError(f"the model cannot be converted.\n{problems}")
-    loaders = {each.name: each.load for each in stored}
-    groups: tuple[Group, ...] = ("params", "buffers", "constants")
-    params, buffers, constants = (
-        {weight.leaf: loaders[weight.leaf]() for weight in program.leaves(group)}
-        for group in groups
+def _may_train(program: Program, name: str) -> bool:
+    weight = program.weights.get(name)
+    return weight is not None and weight.role in (Role.PARAMETER, Role.FROZEN_PARAMETER)
+
+
+def _elements(weight: Array, alias: Alias) -> Array:
+    if alias.layouts is None:
+        return weight
+    own, view = alias.layouts
+    found: Array = runtime.x64(
+        lambda x: ops.as_strided(runtime.storage(x, *own[1:]), *view), weight
     )
-    return Model(params, buffers, constants, program)
+    return found
+
+
+@compiled(name="Model")
+def _call(
+    program: Static[Program],
+    numbers: Static[tuple[tuple[str, int], ...]],
+    trained: Tree,
+    fixed: Tree,
+    inputs: Tree,
+    key: Array | None,
+) -> tuple[list[Any], dict[str, Array], Program]:
+    """The results, and the program that gave them."""
+    weights = lax.stop_gradient(fixed) | trained
+
+    def call(chosen: Program, sizes: Sizes) -> tuple[list[Any], dict[str, Array], Program]:
+        if untrained := set(chosen.trained) - set(program.trained) - trained.keys():
+            raise ValueError(
+                f"only at these sizes does the model use {min(untrained)}; move it to params"
+            )
+        results: Results = with_automatic_axes(
+            chosen, functools.partial(run, chosen, sizes), weights, inputs, key
+        )
+        return *results, chosen
+
+    shapes = {name: x.shape for name, x in inputs.items()} | dict(numbers)
+    return with_fitting_program(program, shapes, call)
+
+
+def watched(
+    model: Model, params: Any, buffers: Any, args: Any, kwargs: Any, watch: Watcher
+) -> tuple[Any, dict[str, Array]]:
+    """As ``model.apply``, but node by node, with ``watch`` seeing each."""
+    inputs, numbers = bind(model._program.signature, args, kwargs)
+    inputs, weights = admit_traced(
+        "inputs", (inputs, gather(model._program, params, buffers, model.buffers))
+    )
+    inputs, weights = jax.tree.map(
+        lambda x: x if isinstance(x, Array) else jax.device_put(x), (inputs, weights)
+    )
+
+    def call(chosen: Program, sizes: Sizes) -> tuple[Any, dict[str, Array]]:
+        results, written = run(chosen, sizes, weights, inputs, jax.random.key(0), watch)
+        return _nested(chosen, results), dict(buffers) | written
+
+    return with_fitting_program(
+        model._program, {name: x.shape for name, x in inputs.items()} | dict(numbers), call
+    )
+
+
+def _nested(program: Program, results: list[Any]) -> Any:
+    remaining = iter(results)
+    return program.outputs.build(
+        next(remaining) if is_computed(x) else x for x in program.graph.outputs
+    )
+
+
+def make_model(program: Program, stored: Sequence[Stored]) -> Model:
+    tensors = {each.name: each for each in stored}
+    arrays = {name: _usual_width(program, name, tensors[name].load()) for name in program.weights}
+    params = {name: arrays.pop(name) for name in program.trained}
+    return Model(params, arrays, program)
+
+
+def _usual_width(program: Program, name: str, array: Array) -> Array:
+    """With x64 off, an int64 weight takes 32 bits if they hold it, now and after each call."""
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    if dtype == array.dtype or dtype.kind not in "iu":
+        return array
+    host = np.asarray(array)
+    may_grow = name in program.written and not name.endswith(STEP_COUNTER)
+    if may_grow or not np.array_equal(host.astype(dtype), host):
+        return array
+    narrow: Array = jax.device_put(host.astype(dtype))
+    return narrow

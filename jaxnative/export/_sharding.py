@@ -7,13 +7,14 @@ import jax
 from jax import Array
 
 from jaxnative._core.types import Tree
-from jaxnative.export._graph import Ref, Size
-from jaxnative.export._program import Program
+from jaxnative.export._ir.program import Program
+from jaxnative.export._ir.sizes import Expr, Size
+from jaxnative.export._running import Results, is_computed
 
 
 def with_automatic_axes(
-    program: Program, call: Callable[..., Any], weights: Tree, inputs: Tree, key: Array | None
-) -> Any:
+    program: Program, call: Callable[..., Results], weights: Tree, inputs: Tree, key: Array | None
+) -> Results:
     """``call(weights, inputs, key)``, with the compiler choosing how all between is sharded.
 
     An output is sharded along the dimensions that it has from a sharded input, and a buffer as
@@ -25,34 +26,21 @@ def with_automatic_axes(
         return call(weights, inputs, key)
 
     axes: dict[Size, Any] = {}
-    for name, array in inputs.items():
-        spec = program.graph.specs[str(program.signature.leaves[name].placeholder)]
-        pairs = zip(spec.shape, jax.typeof(array).sharding.spec, strict=False)
+    for name, value in program.signature.tensors.items():
+        pairs = zip(value.tensor.shape, jax.typeof(inputs[name]).sharding.spec, strict=False)
         axes |= {size: axis for size, axis in pairs if axis is not None}
 
-    def placed(ref: Ref) -> Any:
-        spec, chosen = program.graph.specs.get(ref.name), []
-        for position, size in enumerate(spec.shape if spec else ()):
+    def placed(output: Any) -> Any:
+        type, chosen = getattr(output, "type", None), []
+        for position, size in enumerate(type.shape if type else ()):
             # A fixed size may be equal by chance, unless it comes first.
-            axis = axes.get(size) if isinstance(size, str) or position == 0 else None
+            axis = axes.get(size) if isinstance(size, Expr) or position == 0 else None
             chosen.append(None if axis in chosen else axis)
         return explicit.update(spec=jax.P(*chosen))
 
-    written: list[str] = []
-
-    def with_every_buffer(*operands: Any) -> Any:
-        outputs, buffers = call(*operands)
-        written.extend(buffers)
-        return outputs, operands[0]["buffers"] | buffers
-
     wanted = (
-        [placed(output) for output in program.graph.outputs if isinstance(output, Ref)],
-        {
-            n: explicit.update(spec=jax.typeof(x).sharding.spec)
-            for n, x in weights["buffers"].items()
-        },
+        [placed(output) for output in program.graph.outputs if is_computed(output)],
+        {n: explicit.update(spec=jax.typeof(weights[n]).sharding.spec) for n in program.written},
     )
-    outputs, buffers = jax.sharding.auto_axes(with_every_buffer, out_sharding=wanted)(
-        weights, inputs, key
-    )
-    return outputs, {name: buffers[name] for name in written}
+    results: Results = jax.sharding.auto_axes(call, out_sharding=wanted)(weights, inputs, key)
+    return results

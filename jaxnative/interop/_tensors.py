@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, Literal
 
 import jax
@@ -78,24 +76,6 @@ def _second_names(tree: Tree, *, may_drop: bool) -> set[str]:
             )
         repeats.add(second)
     return repeats
-
-
-def warn_of_ties(tensors: list[tuple[str, torch.Tensor]]) -> None:
-    """Names each pair of trainable tensors that are one in memory, transposed or not."""
-    owners: dict[Hashable, str] = {}
-    ties = []
-    for name, tensor in tensors:
-        if tensor.numel() and (tensor.is_floating_point() or tensor.is_complex()):
-            extent = frozenset(zip(tensor.stride(), tensor.shape, strict=True))
-            owner = owners.setdefault((tensor.device, tensor.data_ptr(), extent), name)
-            if owner != name:
-                ties.append(f"{owner} and {name} are tied")
-    if ties:
-        warnings.warn(
-            f"from_torch: {'; '.join(ties)}. The copies train apart, and loaded back the last "
-            "overwrites the first: keep one name for each tied weight",
-            stacklevel=4,
-        )
 
 
 @entry_point

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,13 +57,18 @@ def is_same_weight(first: torch.Tensor, second: torch.Tensor) -> bool:
 
 
 def _extent(tensor: torch.Tensor) -> np.ndarray[Any, Any]:
-    """An array with the tensor's addresses. They may be a device's, so it must never be read."""
-    size = tensor.element_size()
+    return addresses(tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.element_size())
+
+
+def addresses(
+    start: int, shape: Sequence[int], strides: Sequence[int], size: int
+) -> np.ndarray[Any, Any]:
+    """For ``np.shares_memory``: an array of items of ``size`` bytes, which must never be read."""
     interface = {
         "version": 3,
         "typestr": f"|V{size}",
-        "data": (tensor.data_ptr(), True),
-        "shape": tuple(tensor.shape),
-        "strides": tuple(stride * size for stride in tensor.stride()),
+        "data": (start, True),
+        "shape": tuple(shape),
+        "strides": tuple(stride * size for stride in strides),
     }
     return np.asarray(types.SimpleNamespace(__array_interface__=interface))

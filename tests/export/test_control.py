@@ -121,7 +121,7 @@ def test_numbers_are_worked_out_from_sizes_and_values(route):
     assert_agrees(ROUTES[route](program), function, torch.rand(9, 3), torch.tensor(-2))
 
 
-def test_the_limits_of_int64_stand_for_those_of_int32():
+def test_the_limits_of_int64_are_taken_with_x64_off():
     def function(x):
         lowest = torch.iinfo(torch.int64).min
         return x.masked_fill(x > 2, lowest).argmax(), x[1:].clamp(max=2**63 - 1)
@@ -129,9 +129,6 @@ def test_the_limits_of_int64_stand_for_those_of_int32():
     assert_agrees(
         export.from_torch(Wrapped(function), (torch.arange(5),)), function, torch.arange(6)
     )
-    model = export.from_torch(Wrapped(lambda x: x + 2**40), (torch.arange(5),))
-    with pytest.raises(ValueError, match=r"aten.add.*1099511627776.*does not fit int32"):
-        model(jnp.arange(5))
 
 
 def test_each_draw_has_its_own_stream_and_follows_the_key():

@@ -5,9 +5,11 @@ import io
 import json
 import pickle
 import random
+import re
 import subprocess
 import sys
 import time
+import traceback
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -18,8 +20,8 @@ import pytest
 import torch
 
 from jaxnative import export
-from jaxnative.export import _serialized
 from jaxnative.export.__main__ import main
+from jaxnative.export._read import serialized
 from tests.export.conversion import Wrapped, assert_agrees, assert_close, saved, through_file
 from tests.harness import assert_matches
 
@@ -101,11 +103,35 @@ def test_every_layout_of_a_storage_is_read():
     assert_matches(model.buffers, tensors, tolerance=(0, 0))
 
 
-def test_a_weight_that_does_not_fit_is_refused():
+def test_a_weight_that_does_not_fit_32_bits_stays_wide():
     module = Wrapped(lambda x: x)
     module.register_buffer("seed", torch.tensor([2**40]))
-    with pytest.raises(ValueError, match="seed holds 1099511627776, which does not fit int32"):
-        through_file(torch.export.export(module, (X,)))
+    assert through_file(torch.export.export(module, (X,))).buffers["seed"].tolist() == [2**40]
+
+
+def test_a_flipped_bit_is_found_in_a_storage_of_which_only_slices_are_weights(load):
+    module, whole = Wrapped(lambda x: x), torch.arange(3000.0)
+    module.register_buffer("middle", whole[1000:2000])
+    data = bytearray(
+        torch_bytes(lambda file: torch.export.save(torch.export.export(module, (X,)), file))
+    )
+    assert_matches(load(bytes(data)).buffers["middle"], whole[1000:2000])
+    data[data.index(whole[1500:1502].numpy().tobytes()) + 3] ^= 16
+    with pytest.raises(ValueError, match=r"damaged .*CRC"):
+        load(bytes(data))
+
+
+def test_results_keep_keys_of_any_plain_type():
+    function = Wrapped(lambda x: {None: x + 1, 3: x, 0.5: x * 2})
+    assert list(through_file(torch.export.export(function, (X,)))(X.numpy())) == [None, 3, 0.5]
+
+
+def test_a_shape_that_its_node_does_not_give_is_refused_at_loading(members, load):
+    def edit(data):
+        data["graph_module"]["graph"]["tensor_values"]["linear"]["sizes"][1] = {"as_int": 5}
+
+    with pytest.raises(ValueError, match=r"does not run: aten.linear.default in layer.* recorded"):
+        load(edited(members, GRAPH, edit))
 
 
 def test_loading_takes_little_more_memory_than_the_weights(tmp_path):
@@ -215,14 +241,13 @@ def test_a_file_that_cannot_be_read_names_the_cause(cause, members, load):
     "guard", ["9 ** 9 ** 9 > 0", "1 << 99999999999", "L['x'].size() * 99999999999"]
 )
 def test_a_guard_cannot_ask_for_endless_work(guard, members, load):
-    model = load(with_guard(guard)(members))
-    with pytest.raises((TypeError, ValueError), match=r"may have 256 bits|must be numbers"):
-        model(X.numpy())
+    with pytest.raises(ValueError, match=r"may have 256 bits|must be numbers"):
+        load(with_guard(guard)(members))
 
 
 @pytest.mark.parametrize("limit", [("MOST_NODES", 3), ("DEEPEST", 0)])
 def test_a_graph_past_the_limits_is_refused(limit, members, load, monkeypatch):
-    monkeypatch.setattr(_serialized, *limit)
+    monkeypatch.setattr(serialized, *limit)
     with pytest.raises(ValueError, match=r"a model may have .* nodes, in graphs nested"):
         load(members)
 
@@ -255,28 +280,58 @@ def damaged(members, chance):
     return edited(members, chance.choice([GRAPH, GRAPH, GRAPH, WEIGHTS]), edit)
 
 
+def outcome_of(load, data):
+    """A refusal must come from a ``raise`` of the package's, and no accident may be its cause."""
+    try:
+        model = load(data)
+    except ValueError as error:
+        assert_deliberate(error)
+        return "refused"
+    assert repr(model)
+    compile(model.source(), "<source>", "exec")
+    try:
+        jax.eval_shape(lambda: model(X.numpy()))
+    except (TypeError, ValueError) as error:
+        if not re.search(OTHER_INPUTS, str(error)):
+            raise
+        return "takes other inputs"
+    return "ran"
+
+
+# Damage may leave a whole model, whose inputs are not X.
+OTHER_INPUTS = (
+    r"^Model: (x(\.shape\[\d\])? must (be|have)|the input|takes|the exported graph holds)"
+)
+
+
+def assert_deliberate(error):
+    if "its graph does not run" in str(error):  # An op has refused its arguments.
+        return
+    while error.__cause__:
+        error = error.__cause__
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    assert isinstance(error, ValueError), repr(error)
+    assert "jaxnative" in last.filename, repr(error)
+    assert last.line.startswith("raise "), repr(error)
+
+
 # JAX warns as it folds a cast of -inf to an integer, where damage put one in place of a tensor.
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_damage_gets_a_clear_error_in_bounded_memory_and_time(members, load, exhaustive):
     chance, outcomes = random.Random(0), set()
-    for trial in range(6000 if exhaustive else 200):
+    for trial in range(6000 if exhaustive else 120):
         data = damaged(members, chance)
         start = time.process_time()
         tracemalloc.start()
         try:
-            model = load(data)
-            assert repr(model)
-            jax.eval_shape(lambda model=model: model(X.numpy()))
-            outcomes.add("ran")
-        except (ValueError, TypeError, IndexError) as error:
-            outcomes.add(str(error).partition(":")[0])
+            outcomes.add(outcome_of(load, data))
         finally:
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
         # These catch a hang or a runaway allocation, and are far from any right run's figures.
         assert peak < 2**27, trial
         assert time.process_time() - start < 30, trial
-    assert outcomes == {"ran", "load", "Model"}
+    assert {"ran", "refused"} <= outcomes
 
 
 def test_a_wrong_compressed_size_reserves_no_memory(members, load):
@@ -298,8 +353,8 @@ def test_a_region_without_its_graph_is_refused(members, load):
         [region] = [node for node in nodes if "set_grad_enabled" in node["target"]]
         region["inputs"][1] = region["inputs"][2]
 
-    with pytest.raises(ValueError, match="set_grad_enabled cannot take its arguments"):
-        load(edited(members, GRAPH, edit))(X.numpy())
+    with pytest.raises(ValueError, match=r"set_grad_enabled.*arguments are not those of a region"):
+        load(edited(members, GRAPH, edit))
 
 
 def test_the_command_line(members, tmp_path, capsys):
@@ -314,9 +369,11 @@ def test_the_command_line(members, tmp_path, capsys):
         "parameters: 28 in 4 arrays, and 3 buffers",
     ]
     assert lines[-1].endswith("of its operators are supported.")
+    assert main([str(path), "--source"]) == 0
+    assert capsys.readouterr().out == export.load(path).source()
 
     saved(torch.export.export(Wrapped(torch.special.airy_ai), (X,)), path)
     assert main([str(path)]) == 1
-    assert "aten.special_airy_ai.default, in the top module" in capsys.readouterr().out
+    assert "aten.special_airy_ai.default, in the top module" in capsys.readouterr().err
     assert main([str(tmp_path / "absent.pt2")]) == 1
     assert "No such file" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """Ordinary PyTorch code that torch.export alone refuses, or gets wrong without a word."""
 
 import dataclasses
+import traceback
 
 import jax
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 from torch.distributions import Normal
-from torch.utils.checkpoint import CheckpointFunction, checkpoint
+from torch.utils.checkpoint import checkpoint
 
 from jaxnative import export
 from tests.export.zoo import assert_matches
@@ -43,7 +44,7 @@ def masks_without_a_hint(self, x):
     return self.part(x, nn.Transformer.generate_square_subsequent_mask(x.shape[1]))
 
 
-@pytest.mark.filterwarnings("error:torch.export drops", "ignore:The tensor attribute")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     "module",
     [
@@ -65,16 +66,27 @@ def test_matches_pytorch(module):
     assert_matches(model, module, {"input": torch.randn(3, 7, 6)})
 
 
-def test_a_hook_that_forward_installs_once_is_not_installed_again():
+def test_a_hook_that_forward_installs_once_is_left_to_the_modules_own_first_call():
     def installs(self, x):
         if not hasattr(self, "hook"):
-            self.hook = self.layer.register_forward_hook(lambda layer, args, output: 2 * output)
-        return self.layer(x)
+            self.hook = self.part.register_forward_hook(lambda layer, args, output: 2 * output)
+        return self.part(x)
 
-    module = Net(installs)
-    export.from_torch(module, EXAMPLE)
-    module(*EXAMPLE)
-    assert len(module.layer._forward_hooks) == 1
+    module = Net(installs, nn.Tanh())
+    model = export.from_torch(module, EXAMPLE)
+    assert not module.part._forward_hooks
+    assert_matches(model, module, {"input": torch.randn(3, 7, 6)}, gradients=False)
+
+
+def test_a_failure_is_told_in_a_few_lines_with_its_submodule(capfd):
+    module = nn.Sequential(nn.Tanh(), Net(lambda self, x: x if x.sum() > 0 else -x))
+    with pytest.raises(
+        ValueError, match=r"\nIn the submodule 1.\nAt .*test_idioms.py:\d+"
+    ) as raised:
+        export.from_torch(module, EXAMPLE)
+    assert len(traceback.format_exception(raised.value)) < 10
+    assert len(str(raised.value).splitlines()) == 3
+    assert capfd.readouterr() == ("", "")
 
 
 def test_pytorch_is_left_as_it_was_after_a_failure(monkeypatch):
@@ -84,7 +96,8 @@ def test_pytorch_is_left_as_it_was_after_a_failure(monkeypatch):
     with pytest.raises(ValueError, match="ZeroDivisionError"):
         export.from_torch(Net(lambda self, x: 1 / 0), EXAMPLE)
     assert nn.modules.transformer._detect_is_causal_mask is detect
-    assert "apply" not in vars(CheckpointFunction)
+    assert "apply" not in vars(torch.autograd.function._SingleLevelFunction)
+    assert nn.Module._call_impl.__name__ == "_call_impl"
     with pytest.raises(ValueError, match="scale"):
         Normal(0.0, -1.0)
 
@@ -112,36 +125,6 @@ def test_a_distribution_samples_by_the_key():
     model = export.from_torch(Net(lambda self, x: Normal(0 * x + 3, 2.0).rsample()), EXAMPLE)
     drawn = model(np.ones((50, 50, 6)), key=jax.random.key(0))
     np.testing.assert_allclose([drawn.mean(), drawn.std()], [3, 2], atol=0.07)  # 4 standard errors.
-
-
-class Rounded(torch.autograd.Function):
-    forward = staticmethod(lambda context, x: x.round())
-    backward = staticmethod(lambda context, gradient: gradient)
-
-
-def hooks_a_tensor(self, x):
-    x.register_hook(torch.neg)
-    return x
-
-
-def hooked_layer():
-    module = Net(lambda self, x: x)
-    module.layer.weight.register_hook(torch.neg)
-    return module
-
-
-@pytest.mark.parametrize(
-    ("module", "lost"),
-    [
-        (Net(lambda self, x: Rounded.apply(x)), "Rounded.backward"),
-        (Net(hooks_a_tensor), "a tensor's hook"),
-        (hooked_layer(), "the backward hook of layer.weight"),
-    ],
-)
-def test_lost_backward_code_is_named(module, lost):
-    with pytest.warns(UserWarning, match=f"drops {lost}, so gradients") as warned:
-        export.from_torch(module, EXAMPLE)
-    assert [each.filename for each in warned] == [__file__]
 
 
 @dataclasses.dataclass

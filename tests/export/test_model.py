@@ -4,16 +4,19 @@ import collections
 import copy
 import dataclasses
 import functools
+import pickle
+import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.export import Dim
 
 from jaxnative import export, interop
-from jaxnative.export._registry import REGISTERED
+from jaxnative.export.runtime._registry import REGISTERED
 from tests.export.conversion import ROUTES, Wrapped, assert_agrees, assert_close
 from tests.harness import count_compiles
 
@@ -44,17 +47,16 @@ def test_every_kind_of_tensor_finds_its_place(route):
     module = Holder()
     model = ROUTES[route](torch.export.export(module, (IDS,)))
     trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
+    unused = {name: trained.pop(name) for name in ("unused.weight", "unused.bias")}
     assert list(model.params) == list(trained)
-    assert model.buffers.keys() == {"frozen", *dict(module.named_buffers())}
+    assert model.buffers.keys() == {"frozen", *unused, *dict(module.named_buffers())}
 
     def loss(params):
         logits, buffers = model.apply(params, model.buffers, IDS.numpy())
         return jnp.sum(logits**2), buffers
 
     gradients, buffers = jax.grad(loss, has_aux=True)(model.params)
-    wanted = torch.autograd.grad(
-        module(IDS).square().sum(), list(trained.values()), materialize_grads=True
-    )
+    wanted = torch.autograd.grad(module(IDS).square().sum(), list(trained.values()))
     assert_close([gradients[name] for name in trained], wanted)
     assert_close(model.state_dict(model.params, buffers), dict(module.state_dict()))
     assert model.state_dict().keys() == module.state_dict().keys()
@@ -85,15 +87,8 @@ def test_it_is_a_pytree_that_compiles_once():
         "  inputs: ids: int32[a, 3]",
         "  outputs: float32[a, 3, 5]",
         "  mode: eval",
-        "  parameters: 33 in 6 arrays, and 6 buffers",
+        "  parameters: 31 in 4 arrays, and 8 buffers",
     ]
-
-
-def test_parameters_that_share_memory_but_are_not_one_are_reported():
-    module = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 2))
-    module[1].weight = nn.Parameter(module[0].weight.T)
-    with pytest.warns(UserWarning, match="0.weight and 1.weight are tied"):
-        export.from_torch(module, torch.ones(2, 2))
 
 
 Pair = collections.namedtuple("Pair", "total rest")
@@ -120,7 +115,7 @@ def test_arguments_and_results_keep_their_nesting():
     assert result.total.tolist() == [0, 8, 30]
     assert list(result.rest) == ["z", "a"]
     assert (result.rest["z"][0].tolist(), result.rest["z"][1:]) == ([15, 8, 1], [None])
-    assert model(shift=x, mask=x, batch=batch).total.tolist() == [0, 8, 30]
+    assert model(shift=x, mask=x, batch=batch, scale=3, flip=True).total.tolist() == [0, 8, 30]
 
 
 X = np.ones(3, np.float32)
@@ -132,6 +127,7 @@ BATCH = {"pair": (X, X), "bias": X[:1]}
     [
         ((), {"scale": 4}, "scale was fixed at 3 by the export, got 4"),
         ((), {"shift": ...}, "the input shift is missing"),
+        ((), {"flip": ...}, "the input flip is missing; the export had flip=True"),
         ((), {"labels": X}, "labels is not among them"),
         ((BATCH,), {}, "batch was given twice"),
         ((BATCH, 3, X, X), {"batch": ..., "mask": ..., "shift": ...}, "takes 3 of its inputs"),
@@ -151,7 +147,7 @@ BATCH = {"pair": (X, X), "bias": X[:1]}
     ],
 )
 def test_a_wrong_input_is_refused_by_name(args, changes, message):
-    kwargs = {"batch": BATCH, "mask": X, "shift": X} | changes
+    kwargs = {"batch": BATCH, "mask": X, "shift": X, "scale": 3, "flip": True} | changes
     with pytest.raises((TypeError, ValueError), match=f"^Model: .*{message}"):
         nested_model()(*args, **{name: x for name, x in kwargs.items() if x is not ...})
 
@@ -193,7 +189,7 @@ def test_a_size_that_breaks_a_guard_is_refused(route):
         torch.export.export(Wrapped(function), (torch.ones(15),), None, dynamic_shapes=shapes)
     )
     assert_agrees(model, function, torch.arange(21.0))
-    for size, condition in [(9, r"args_0.shape\[0\] >= 12"), (16, r"shape\[0\] % 3\) == 0")]:
+    for size, condition in [(9, r"args_0.shape\[0\] >= 12"), (16, r"shape\[0\] % 3 == 0")]:
         with pytest.raises(
             ValueError, match=f"holds only where .*{condition}.*export the model again"
         ):
@@ -218,10 +214,64 @@ def test_sizes_may_be_named_derived_and_given_as_ints(route):
             model(*map(jnp.ones, sizes), 9)
 
 
-def test_a_size_of_one_that_changes_the_model_is_refused():
-    model = export.from_torch(Wrapped(lambda x: x.squeeze().softmax(-1)), torch.ones(2, 3))
-    with pytest.raises(ValueError, match=r"aten.squeeze.*a size of 1 changes what the model does"):
-        model(jnp.ones((1, 3)))
+def test_a_constant_may_be_left_out_if_it_is_the_default():
+    class Scaled(nn.Module):
+        def forward(self, x, scale=2.0, bias=None):
+            return x * scale
+
+    x = torch.ones(2)
+    assert export.from_torch(Scaled(), (x, 2.0, None))(jnp.ones(2)).tolist() == [2, 2]
+    program = torch.export.export(Scaled(), (x, 2.0, None))  # It does not record the defaults.
+    assert export.from_torch(program)(jnp.ones(2), 2.0).tolist() == [2, 2]
+    for model in (export.from_torch(Scaled(), (x, 5.0)), export.from_torch(program)):
+        with pytest.raises(TypeError, match="scale is missing; the export had scale="):
+            model(jnp.ones(2))
+
+
+def test_a_weight_may_be_in_either_dict_and_an_unused_one_in_neither():
+    module = Holder().eval()
+    model, wanted = export.from_torch(module, IDS), module(IDS)
+    every = interop.from_torch(dict(module.named_parameters()))
+    buffers = {name: x for name, x in model.buffers.items() if name not in every}
+    used = {name: x for name, x in model.buffers.items() if "unused" not in name}
+    for given in ((every, buffers), ({}, every | buffers), (model.params, used)):
+        outputs, returned = model.apply(*given, IDS.numpy())
+        assert_close(outputs, wanted)
+        assert returned.keys() == given[1].keys()
+    with pytest.raises(ValueError, match=r"'head.weight', which is tied to 'embed.weight'"):
+        model.apply(every | {"head.weight": every["embed.weight"]}, buffers, IDS.numpy())
+
+
+def test_state_dict_has_the_names_that_the_modules_hooks_give():
+    module = nn.Sequential(checkpoint_wrapper(nn.BatchNorm1d(2)))
+    model = export.from_torch(module, torch.ones(3, 2))
+    assert list(model.state_dict()) == list(module.state_dict())
+
+
+def test_pytorchs_named_results_keep_their_fields():
+    model = export.from_torch(Wrapped(lambda x: [x.max(1), torch.linalg.qr(x)]), torch.eye(2))
+    assert [each._fields for each in model(jnp.eye(2))] == [("values", "indices"), ("Q", "R")]
+
+
+def test_a_model_can_be_pickled():
+    model = export.from_torch(Holder().eval(), IDS)
+    assert_close(
+        pickle.loads(pickle.dumps(model))(IDS.numpy()), interop.to_torch(model(IDS.numpy()))
+    )
+
+
+def test_errors_and_profiles_name_the_submodule_also_in_a_shared_layer():
+    class Lookup(nn.Embedding):
+        def forward(self, ids):
+            return super().forward(ids).sum(-1).gt(1e9) + ids.clamp(0, 9) + 2
+
+    model = export.from_torch(nn.Sequential(*(Lookup(6, 2) for _ in range(3))), IDS)
+    with pytest.raises(
+        IndexError, match=r"embedding.default in 2, at .*test_model.py:\d+: indices"
+    ):
+        model(IDS.numpy() % 3)
+    text = jax.jit(export.Model.__call__).lower(model, IDS.numpy()).as_text(debug_info=True)
+    assert all(f"/{index}/jit(Lookup)" in text for index in range(3))
 
 
 def test_one_tensor_may_be_the_example_of_two_inputs():
@@ -243,6 +293,14 @@ def bump(x: torch.Tensor) -> None:
     x.add_(1)
 
 
+@torch.library.custom_op("jaxnative_tests::bump_and_sum", mutates_args=["x"])
+def bump_and_sum(x: torch.Tensor) -> torch.Tensor:
+    return x.add_(1).sum()
+
+
+bump_and_sum.register_fake(lambda x: x.new_empty(()))
+
+
 @pytest.fixture
 def registry():
     before = dict(REGISTERED)
@@ -257,13 +315,13 @@ def test_all_that_cannot_convert_is_in_one_error(route):
     module = nn.Sequential(*map(Wrapped, [*functions, lambda x: x[x > 0].sum()]))
     with pytest.raises(ValueError, match="cannot be converted") as raised:
         ROUTES[route](torch.export.export(module, (torch.ones(3),)))
-    assert str(raised.value).splitlines()[1:] == [
+    assert re.sub(r" \(.*conversion.py:\d+\)", " (a line)", str(raised.value)).splitlines()[1:] == [
         "These operators are not supported:",
-        "  jaxnative_tests.shift.default, in 0, 2",
-        "  aten.special_airy_ai.default, in 1",
+        "  jaxnative_tests.shift.default, in 0, 2 (a line)",
+        "  aten.special_airy_ai.default, in 1 (a line)",
         "Give each a JAX function with export.register(name, function), or avoid it.",
         "These results have a size that depends on values, which JAX cannot compile:",
-        "  aten.index.Tensor, in 3",
+        "  aten.index.Tensor, in 3 (a line)",
         "Keep the size fixed: mask with torch.where or masked_fill, in place of selecting.",
     ]
 
@@ -286,6 +344,9 @@ def test_a_registered_function_is_called_and_checked(route, registry):
     export.register("jaxnative_tests.bump.default", lambda x: x + 1)
     with pytest.raises(ValueError, match=r"write.? to (its|their) arguments"):
         ROUTES[route](torch.export.export(Wrapped(lambda x: (bump(x), x)[1]), (torch.ones(3),)))
+    export.register("jaxnative_tests.bump_and_sum.default", jnp.sum)
+    with pytest.raises(ValueError, match="write to their arguments"):
+        ROUTES[route](torch.export.export(Wrapped(lambda x: bump_and_sum(x * 1)), (torch.ones(3),)))
     with pytest.raises(ValueError, match="register: name must be like"):
         export.register("jaxnative_tests::shift", jnp.abs)
 
@@ -295,7 +356,7 @@ def test_a_live_operator_with_no_op_is_decomposed_alone():
         return torch.ops.aten.hardswish_backward(x, x * 2), torch.ops.aten.log_sigmoid_forward(x)[0]
 
     model = export.from_torch(Wrapped(function), torch.ones(2, 3))
-    assert any(node.target == "higher_order.decomposed" for node in model._program.graph.nodes)
+    assert "aten.log_sigmoid_forward.default" not in [x.op for x in model._program.graph.nodes]
     assert_agrees(model, function, torch.linspace(-3, 3, 20).reshape(4, 5))
 
 

@@ -5,14 +5,14 @@ import io
 import re
 
 import jax
-import numpy as np
 import pytest
 import torch
 
 from jaxnative._aten.table import overloads
-from jaxnative.export._operators import operator_for
-from jaxnative.export._support import first_draw
+from jaxnative.export._rules.rule import is_operator
+from jaxnative.export._running import first_draw
 from tests.export.conversion import ROUTES, Wrapped, quiet_torch
+from tests.export.torch_failures import WRONG_SHAPES, is_listed
 from tests.harness import KEY, assert_matches, assert_same_kind, opinfo
 from tests.harness.compare import flatten
 from tests.harness.refusals import refuses
@@ -24,11 +24,16 @@ NOT_UNIQUE = re.compile(r"(new_)?empty.*|resize.*|linalg.(svd|eig|eigh|eigvals)|
 SIZED_BY_VALUES = set(
     "argwhere bincount combinations masked_select nonzero unique unique_consecutive".split()
 )
-# torch.export fails on every sample of these.
+VALUE_DEPENDENT = "DataDependent|DynamicOutputShape"
+# torch.export fails on every sample of these, since their Python code or their shapes read values.
 NOT_EXPORTABLE = set(
     """allclose corrcoef cov equal linalg.lstsq linalg.lstsq.grad_oriented nn.functional.ctc_loss
     nn.functional.gaussian_nll_loss nn.init.trunc_normal_""".split()
 )
+# PyTorch's trigamma loses digits near its poles, where a sample lies.
+TOLERANCES = {"polygamma": (2e-5, 1e-5)}
+# Their samples have window positions outside [0, 1], which the op refuses.
+REFUSED = {"nn.functional.fractional_max_pool2d": "random_samples must be in"}
 
 
 @functools.cache
@@ -102,37 +107,48 @@ def records_its_own_shapes(program, expected):
     return all(a.shape == b.shape for a, b in pairs if torch.is_tensor(a))
 
 
+def exported(function, tensors, route):
+    shapes = free_sizes(tensors) if route == "file" else None
+    program = torch.export.export(Wrapped(function), tensors, dynamic_shapes=shapes)
+    if route == "file":
+        torch.export.save(program, io.BytesIO())
+    return program.run_decompositions() if route == "core" else program
+
+
 def converts(name, row, variant, call, route):
-    """False if PyTorch cannot export the call. Otherwise it must give PyTorch's results."""
+    """False if PyTorch fails in a way that is listed. Otherwise it must give PyTorch's results."""
 
     def function(*tensors):
         return flatten(variant(tensors)), tensors
 
     tensors = tuple(tensor.detach().clone() for tensor in call.tensors)
-    shapes = free_sizes(tensors) if route == "file" else None
     try:
         with quiet_torch():
             expected = function(*(tensor.clone() for tensor in tensors))
-            program = torch.export.export(Wrapped(function), tensors, dynamic_shapes=shapes)
-            program = program.run_decompositions() if route == "core" else program
-            if route == "file":
-                torch.export.save(program, io.BytesIO())
-    except Exception:
+            program = exported(function, tensors, route)
+    except Exception as error:
+        if not is_listed(name, error):
+            raise
         return False
     convert = ROUTES["file" if route == "file" else "live"]
     if name in SIZED_BY_VALUES:
         with pytest.raises(ValueError, match="a size that depends on values"):
             convert(program)
         return True
-    model = convert(program)
     if not records_its_own_shapes(program, expected):
+        assert name in WRONG_SHAPES
         return False
+    model = convert(program)
+    if name in REFUSED:
+        with pytest.raises(ValueError, match=REFUSED[name]):
+            model(*call.arrays())
+        return True
     actual, expected = flatten(model(*call.arrays(), key=KEY)), flatten(expected)
     if NOT_UNIQUE.fullmatch(name) or first_draw(model._program):
         assert_same_kind(actual, expected)
     else:
-        tolerance = np.maximum(row.tolerance.get(row.main_dtype, 0), (1e-4, 1e-4))
-        assert_matches(actual, expected, tolerance=tuple(tolerance), signed_zeros=False)
+        tolerance = TOLERANCES.get(row.name) or row.tolerance.get(row.main_dtype)
+        assert_matches(actual, expected, tolerance=tolerance, signed_zeros=False)
     return True
 
 
@@ -163,4 +179,4 @@ def test_every_op_converts(part, exhaustive, subtests):
 def test_every_overload_in_the_table_resolves():
     named = [name for name, overload in overloads().items() if overload.schema]
     assert len(named) > 1500
-    assert [name for name in named if not operator_for(f"aten.{name}")] == []
+    assert [name for name in named if not is_operator(f"aten.{name}")] == []

@@ -11,7 +11,7 @@ from flax import nnx
 from jax.sharding import AxisType, NamedSharding
 
 from jaxnative import export, interop
-from jaxnative.export._graph import leaves
+from jaxnative.export._ir.graph import leaves
 from tests.export.zoo import ZOO, Entry, converted, tokens
 
 BATCH = (4, 6)
@@ -19,13 +19,19 @@ DRAW = {"key": jax.random.key(0)}
 
 
 def arrays_for(name, sizes=BATCH):
-    """Without the constants, which may be left out."""
+    """Without the constants, which ``constants_of`` gives."""
     inputs = ZOO[name].example(sizes)
     return interop.from_torch({key: x for key, x in inputs.items() if torch.is_tensor(x)})
 
 
+def constants_of(model):
+    return {
+        name: x.constant for name, x in model._program.signature.leaves.items() if x.is_constant
+    }
+
+
 def loss(model, params, inputs):
-    outputs, buffers = model.apply(params, model.buffers, **inputs)
+    outputs, buffers = model.apply(params, model.buffers, **inputs, **constants_of(model))
     first = leaves(outputs)[0]
     return jnp.mean(jnp.sin(first.astype(jnp.float32))), (first, buffers)
 
@@ -92,7 +98,7 @@ def test_every_model_traces_with_a_symbolic_batch(name, request):
     specs = jax.export.symbolic_args_specs(arrays_for(name), "batch, ...")
     if "tgt_mask" in specs:
         specs["tgt_mask"] = arrays_for(name)["tgt_mask"]
-    outputs = jax.eval_shape(lambda inputs: model(**inputs), specs)
+    outputs = jax.eval_shape(lambda inputs: model(**inputs, **constants_of(model)), specs)
     assert "batch" in map(str, jax.tree.leaves(outputs)[0].shape)
 
 

@@ -7,8 +7,19 @@ import jax.numpy as jnp
 import pytest
 import torch
 
-from jaxnative import export, interop
-from tests.export.conversion import ROUTES, Wrapped, assert_agrees, assert_close, quiet_torch
+from jaxnative import export
+from tests.export.conversion import (
+    ROUTES,
+    Net,
+    Wrapped,
+    assert_agrees,
+    assert_close,
+    assert_follows,
+    loss_of,
+    printed,
+    quiet_torch,
+    rows,
+)
 
 
 def axis(chance, x):
@@ -136,41 +147,31 @@ class Script(torch.nn.Module):
         return [value * 1 for value in self._values(x, self.state)]
 
 
-def loss_of(values):
-    return sum((value**2).sum() * (index + 1) / 10 for index, value in enumerate(values))
+# The seeds that PyTorch's tracer fails on, by its error. It cannot replay some views that it has
+# made, and after an idle dropout it misses an in-place change of shape.
+TRACER_FAILS = {
+    "Cannot view a tensor": [5, 10, 89, 140, 145, 189, 295, 367, 445, 458, 597],
+    "Attempting to permute": [30, 70, 206, 397, 446, 515, 548],
+    "attempting to expand": [76, 146, 190, 327, 374, 439, 455, 463, 465, 520, 528],
+    "out of range": [255, 287, 334],
+    "Maximum size": [489, 543],
+}
+NOT_EXPORTABLE = {seed: error for error, seeds in TRACER_FAILS.items() for seed in seeds}
 
 
 @pytest.mark.parametrize("part", range(4))
 def test_random_programs_of_views_and_writes(part, exhaustive):
-    seeds, unexported = range(part, 600 if exhaustive else 32, 4), []
-    for seed in seeds:
+    for seed in range(part, 600 if exhaustive else 32, 4):
         module = Script(seed)
-        try:
-            with quiet_torch():
-                program = torch.export.export(module, (module.example,))
-        # PyTorch's tracer cannot replay some views that it made, or gives them a wrong shape.
-        except (ValueError, RuntimeError, IndexError):
-            unexported.append(seed)
+        if seed in NOT_EXPORTABLE:
+            with pytest.raises(Exception, match=NOT_EXPORTABLE[seed]), quiet_torch():
+                torch.export.export(module, (module.example,))
             continue
+        with quiet_torch():
+            program = torch.export.export(module, (module.example,))
         model = ROUTES["file" if seed % 3 == 0 else "live"](program)
-
-        def loss(params, model=model, x=module.example):
-            values, buffers = model.apply(params, model.buffers, interop.from_torch(x))
-            return loss_of(values), (values, buffers)
-
-        try:
-            gradients, (values, buffers) = jax.jit(jax.grad(loss, has_aux=True))(model.params)
-        except ValueError as error:
-            if "went through dropout" not in str(error):
-                raise
-            unexported.append(seed)
-            continue
-        expected = module(module.example)
-        loss_of(expected).backward()
-        assert_close(values, expected, f"the values of seed {seed}")
-        assert_close(buffers["state"], module.state, f"the buffer of seed {seed}")
-        assert_close(gradients["weight"], module.weight.grad, f"the gradient of seed {seed}")
-    assert len(unexported) <= len(seeds) / 4
+        for apply in (model.apply, printed(model))[: 2 if exhaustive or seed % 2 else 1]:
+            assert_follows(model, module, [module.example], apply=apply, note=f"of seed {seed}")
 
 
 def through_parts(x):
@@ -202,6 +203,14 @@ def with_out(x):
     return y
 
 
+def through_an_expansion(x):
+    y = x[0].clone()
+    repeated = y.expand(3, 4)
+    repeated[0, 1:].mul_(5)
+    y.unfold(0, 2, 1)[1].add_(1)
+    return y, repeated * 1
+
+
 def to_its_input(x):
     x[0] *= 2
     return x + 1
@@ -214,7 +223,12 @@ def to_its_input(x):
 def test_a_write_reaches_the_base(function, route):
     x = torch.randn(3, 4, generator=torch.Generator().manual_seed(0))
     program = torch.export.export(Wrapped(function), (x.clone(),))
-    assert_agrees(ROUTES[route](program), function, x)
+    assert_agrees(ROUTES[route](program, allow=["lost_writes"]), function, x)
+
+
+def test_a_write_to_a_part_of_an_expansion_is_not_undone_by_its_other_copies():
+    model = export.from_torch(Wrapped(through_an_expansion), torch.ones(3, 4))
+    assert_agrees(model, through_an_expansion, torch.arange(12.0).reshape(3, 4))
 
 
 def test_whether_a_reshape_copies_follows_the_sizes_of_each_call():
@@ -252,32 +266,50 @@ def test_as_strided_follows_the_history_that_a_detached_tensor_gains(route):
     assert_close(jax.grad(model)(jnp.asarray(x.numpy())), torch.func.grad(function)(x))
 
 
-def test_a_write_is_refused_where_an_idle_dropout_hides_the_strides():
-    def function(x, prepare=lambda x: x, write=torch.Tensor.zero_):
+@pytest.mark.parametrize("route", ["module", "file"])
+@pytest.mark.parametrize("columns", [3, 4])
+def test_a_reshape_after_an_idle_dropout_follows_the_true_strides(columns, route):
+    def function(x):
         y = x.clone()
-        flat = torch.nn.functional.dropout(prepare(y[:, :3]), training=False).reshape(-1)
-        write(y)
-        return flat
+        flat = torch.nn.functional.dropout(y[:, :columns], training=False).reshape(-1)
+        y.zero_()
+        return flat  # Zeros only if the slice is contiguous.
 
-    def converted(function):
-        return export.from_torch(Wrapped(function), (x,), dynamic_shapes={})
+    x, module = torch.ones(3, 4), Wrapped(function)
+    if route == "file":
+        model = ROUTES[route](torch.export.export(module, (x,)))
+    else:
+        model = export.from_torch(module, (x,))
+    assert_agrees(model, function, x)
+    assert bool(function(x).any()) == (columns == 3)
 
-    x = torch.ones(3, 4)
-    with pytest.raises(ValueError, match="whether reshape copies a slice that went through"):
-        converted(function)(x.numpy())
-    for other in (lambda x: function(x, torch.clone), lambda x: function(x, write=torch.neg)):
-        assert_agrees(converted(other), other, x)
+
+def test_as_strided_of_a_detached_tensor_with_gaps_has_the_gradient_of_what_was_written():
+    def code(self, x):
+        base = (x * 2).flatten()
+        gaps = base[1::2].detach()
+        gaps[:3] = self.w * 3
+        return gaps.as_strided((2, 2), (2, 2)), base * 1
+
+    module = Net(code)
+    assert_follows(export.from_torch(module, rows(4)), module, [rows(4), rows(6)])
 
 
-def test_an_input_is_never_changed():
-    model, x = export.from_torch(Wrapped(to_its_input), (torch.ones(2, 2),)), jnp.ones((2, 2))
-    assert model(x).tolist() == [[3, 3], [2, 2]]
+def test_a_write_to_an_input_is_refused_unless_it_is_returned_or_allowed():
+    module, x = Wrapped(to_its_input), jnp.ones((2, 2))
+    with pytest.raises(ValueError, match=r"writes to its input args_0 .*test_views.py:\d+"):
+        export.from_torch(module, (x,))
+    assert export.from_torch(module, (x,), allow="lost_writes")(x).tolist() == [[3, 3], [2, 2]]
+    assert export.from_torch(Wrapped(torch.Tensor.neg_), (x,))(x).tolist() == [[-1, -1], [-1, -1]]
     assert x.tolist() == [[1, 1], [1, 1]]
+    with pytest.raises(ValueError, match="the same tensor as another"):
+        export.from_torch(Wrapped(lambda a, b: (a.neg_(), b * 1)), (torch.ones(2),) * 2)
 
 
-def test_a_write_to_a_parameter_is_seen_in_the_call_and_reported():
-    module = torch.nn.Embedding(3, 4, max_norm=0.5)
-    ids = torch.tensor([0, 2])
-    model = export.from_torch(module, (ids,))
-    with pytest.warns(UserWarning, match="writes to weight"):
-        assert_agrees(model, module, ids)
+def test_a_write_to_a_parameter_is_refused_unless_it_is_frozen():
+    module, ids = torch.nn.Embedding(3, 4, max_norm=0.5), torch.tensor([0, 2])
+    with pytest.raises(ValueError, match=r"writes to the parameter weight.*freeze it"):
+        export.from_torch(module, (ids,))
+    model = export.from_torch(module.requires_grad_(False), (ids,))
+    outputs, buffers = model.apply({}, model.buffers, ids.numpy())
+    assert_close([outputs, buffers["weight"]], [module(ids), module.weight])

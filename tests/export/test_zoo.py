@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from jaxnative import export, interop
-from jaxnative.export._support import first_draw
+from jaxnative.export._running import first_draw
 from jaxnative.interop._modules import module_tensors
 from tests.export.further import FURTHER
 from tests.export.zoo import (
@@ -25,6 +25,8 @@ from tests.export.zoo import (
 )
 
 TRAINED_IN_CI = ("gpt2", "resnet", "unet", "lstm", "dcgan")
+# What run_decompositions raises, by the model's name and whether it trains.
+NOT_DECOMPOSABLE = {}
 
 
 def assert_trains(model, module, inputs):
@@ -51,11 +53,12 @@ def test_matches_pytorch(name, exhaustive):
     module, model = converted(name)
     assert_matches(model, module, ZOO[name].example(OTHER))
     in_ci = (SINGLE,) if name in TRAINED_IN_CI else ()
-    for sizes in (SINGLE, EXAMPLE) if exhaustive else in_ci:
+    for sizes in (SINGLE, EXAMPLE, (2, 1), (1, 1)) if exhaustive else in_ci:
         assert_matches(model, module, ZOO[name].example(sizes), gradients=exhaustive)
 
     params, buffers = module_tensors(module)
-    assert (list(model.params), model.buffers.keys()) == (list(params), buffers.keys())
+    assert list(model.params) == [name for name in params if name not in model.buffers]
+    assert (model.params | model.buffers).keys() >= (params | buffers).keys()
     other = ZOO[name].build()
     other.load_state_dict(interop.to_torch(model.state_dict()), strict=True)
     untouched = ZOO[name].module().state_dict()
@@ -87,18 +90,20 @@ def test_matches_through_a_file_and_core_aten(name, training, tmp_path):
     sizes = (OTHER[0], EXAMPLE[1]) if name in ("lstm", "gru") else OTHER
 
     def check(model):
-        assert model.params.keys() == module_tensors(module)[0].keys()
+        assert model.params.keys() == converted(name, training)[1].params.keys()
         entry.build().load_state_dict(interop.to_torch(model.state_dict()), strict=True)
         (assert_trains if training else assert_matches)(model, module, entry.example(sizes))
 
     check(export.load(path))
-    if training and name in ("lstm", "gru"):
-        pytest.skip("the file matches, and PyTorch's decomposition drops the layer's dropout")
-    try:
-        core = program.run_decompositions()
-    except Exception as error:
-        pytest.skip(f"the file matches, and PyTorch cannot decompose it: {error!r:.100}")
-    check(export.from_torch(core))
+    if (name, training) in NOT_DECOMPOSABLE:
+        with pytest.raises(Exception, match=NOT_DECOMPOSABLE[name, training]):
+            program.run_decompositions()
+        return
+    core = export.from_torch(program.run_decompositions(), allow="graph_gradient")
+    if training and name in ("lstm", "gru"):  # PyTorch's decomposition drops the layer's dropout.
+        assert not first_draw(core._program)
+    else:
+        check(core)
 
 
 def free_sizes(inputs):

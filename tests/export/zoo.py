@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 from jaxnative import export, interop
-from jaxnative.export._graph import leaves
+from jaxnative.export._ir.graph import leaves
 from jaxnative.interop._modules import module_tensors
 
 VOCABULARY = 50
@@ -60,7 +60,8 @@ def tokens(batch, length):
 def text(batch, length):
     """The last row is padded, with a token that is padding to most of the models."""
     ids, mask = tokens(batch, length), torch.ones(batch, length, dtype=torch.int64)
-    ids[-1, -2:], mask[-1, -2:] = torch.tensor([1, 0]), 0
+    if length > 2:
+        ids[-1, -2:], mask[-1, -2:] = torch.tensor([1, 0]), 0
     return {"input_ids": ids, "attention_mask": mask}
 
 
@@ -257,7 +258,7 @@ def assert_buffers_match(buffers, module):
         assert_close(buffers[name], tensor, name)
 
 
-def assert_matches(model, module, inputs, *, gradients=True):
+def assert_matches(model, module, inputs, *, gradients=True, apply=None):
     """In outputs, in buffers, and in the gradients of a random mix of the outputs."""
     module, arrays = copy.deepcopy(module), interop.from_torch(inputs)
     wanted = [y for y in tree_leaves(module(**inputs)) if y is not None]
@@ -265,7 +266,7 @@ def assert_matches(model, module, inputs, *, gradients=True):
     traced = {name: x for name, x in arrays.items() if isinstance(x, jax.Array)}
 
     def mixed(params, buffers, traced, mixes):
-        outputs, buffers = model.apply(params, buffers, **arrays | traced)
+        outputs, buffers = (apply or model.apply)(params, buffers, **arrays | traced)
         outputs = [y for y in leaves(outputs) if y is not None]
         return sum((jnp.vdot(outputs[i], mix) for i, mix in mixes.items()), 0.0), (outputs, buffers)
 
@@ -280,5 +281,8 @@ def assert_matches(model, module, inputs, *, gradients=True):
         theirs = {name: 0 * x.data if x.grad is None else x.grad for name, x in parameters.items()}
         # A gradient that is 0 but for rounding, as of a bias before a norm, has no scale.
         least = 1e-2 * max(float(each.abs().max()) for each in theirs.values())
-        for name in parameters:
+        for name, parameter in parameters.items():
+            if name not in ours:
+                assert parameter.grad is None, name
+                continue
             assert_close(ours[name], theirs[name], f"the gradient of {name}", least)

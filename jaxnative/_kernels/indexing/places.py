@@ -15,8 +15,7 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import replicating, with_derivatives
 from jaxnative._core.dtypes import Kind, index_dtype, kind_of, widen
-from jaxnative._core.marks import missing as missing
-from jaxnative._core.marks import nan_tangent_unless
+from jaxnative._core.marks import missing, nan_tangent_unless
 
 Shape = tuple[int, ...]
 

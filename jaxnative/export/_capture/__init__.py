@@ -1,0 +1,1 @@
+"""Everything that runs or patches torch to record a module."""

@@ -1,0 +1,63 @@
+"""The example inputs of a module, as ``torch.export`` needs them."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jaxnative.interop import to_torch
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Example(NamedTuple):
+    """Arguments that share no memory with the user's.
+
+    Attributes:
+        positional: How many of them ``forward`` would also take by position.
+        defaults: Those of ``forward``'s parameters, by name.
+        shared: The places, among the leaves, of the tensors that shared memory with another.
+    """
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    positional: int
+    defaults: dict[str, Any]
+    shared: frozenset[int]
+
+
+def example_for(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | None) -> Example:
+    import torch
+    from torch.utils._pytree import tree_leaves, tree_map_only
+
+    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
+        kind = type(module).__name__
+        raise TypeError(f"module must be a plain nn.Module or an ExportedProgram, got a {kind}")
+    for name, each in module.named_modules():
+        if isinstance(each, torch.jit.ScriptModule):
+            raise TypeError(f"{name} is TorchScript; put the module that it came from in its place")
+    if args is None and kwargs is None:
+        raise TypeError("a module needs an example of its inputs, as args or kwargs")
+    if not isinstance(kwargs, Mapping | None):
+        raise TypeError(f"kwargs must be a mapping, got a {type(kwargs).__name__}")
+    args = () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
+    parameters = inspect.signature(module.forward).parameters
+    rank = {name: index for index, name in enumerate(parameters)}
+    named = dict(sorted((kwargs or {}).items(), key=lambda item: rank.get(item[0], len(rank))))
+    following = itertools.takewhile(
+        lambda each: each.kind == each.POSITIONAL_OR_KEYWORD and each.name in named,
+        list(parameters.values())[len(args) :],
+    )
+    with torch.inference_mode(False):
+        given = to_torch((args, named))
+        # Given one tensor twice, as with labels=input_ids, the export would read only one input.
+        args, named = tree_map_only(
+            torch.Tensor, lambda x: x.detach().clone(memory_format=torch.contiguous_format), given
+        )
+    storages = [torch.is_tensor(x) and x.untyped_storage().data_ptr() for x in tree_leaves(given)]
+    shared = frozenset(i for i, each in enumerate(storages) if each and storages.count(each) > 1)
+    defaults = {name: x.default for name, x in parameters.items() if x.default is not x.empty}
+    return Example(args, named, len(args) + len(list(following)), defaults, shared)

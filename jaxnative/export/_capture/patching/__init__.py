@@ -1,0 +1,1 @@
+"""What stands in for parts of torch while a module is traced."""

@@ -1,0 +1,44 @@
+"""Operators that compute nothing, and put into the graph what ``torch.export`` would leave out."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+
+def _begin_backward(like: list[Any]) -> list[Any]:
+    import torch
+
+    return [torch.zeros_like(each) for each in like]
+
+
+def _end_backward(inputs: list[Any], outputs: list[Any], *_: Any) -> list[Any]:
+    return [each.clone() for each in outputs]
+
+
+def _nothing(*_: Any) -> None:
+    return None
+
+
+# The passes that read them, backward and functionalize, say what each means.
+_MARKERS: dict[str, tuple[str, Callable[..., Any]]] = {
+    "begin_backward": ("(Tensor[] like) -> Tensor[]", _begin_backward),
+    "end_backward": (
+        "(Tensor[] inputs, Tensor[] outputs, Tensor?[] gradients, str name, str failure, "
+        "bool is_hook) -> Tensor[]",
+        _end_backward,
+    ),
+    "rebind": ("(Tensor buffer, Tensor value) -> ()", _nothing),
+    "set_requires_grad": ("(Tensor tensor, bool flag) -> ()", _nothing),
+}
+
+
+@functools.cache
+def markers() -> Any:
+    """Their namespace in ``torch.ops``."""
+    import torch
+
+    for name, (schema, function) in _MARKERS.items():
+        torch.library.define(f"jaxnative::{name}", schema)
+        torch.library.impl(f"jaxnative::{name}", "default", function)
+        torch.library.register_fake(f"jaxnative::{name}", function)
+    return torch.ops.jaxnative

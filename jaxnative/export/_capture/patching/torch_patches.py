@@ -1,0 +1,230 @@
+"""The parts of torch that are replaced while a module is traced. Each is put back afterwards."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import logging
+import sys
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxnative.export._capture.patching import autograd
+from jaxnative.export._capture.recorder import Recorder, author_of
+from jaxnative.export._capture.repeatability import refuse_draw
+
+if TYPE_CHECKING:
+    import torch
+
+Patch = tuple[Any, str, Any]
+"""An object, the name of one of its attributes, and the replacement."""
+
+_ABSENT = object()
+# The modules that implement the arithmetic of SymInt and SymBool.
+_SYMBOLIC_NUMBERS = ("torch", "torch.fx.experimental.sym_node")
+# These implement torch's operators, beneath what the tracer records.
+_INTERNAL_FUNCTIONS = (
+    "torch._higher_order_ops",
+    "torch._library",
+    "torch._functorch",
+    "torch._subclasses",
+)
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = vars(owner).get(name, _ABSENT)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if before is _ABSENT:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
+
+
+def keywords_named(module: torch.nn.Module, names: Iterable[str]) -> list[Patch]:
+    """Lists in ``forward``'s signature the keywords that its ``**kwargs`` would take.
+
+    With free sizes, the export counts each of those twice, and fails.
+    """
+    forward = module.forward
+    signature = inspect.signature(forward)
+    listed = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+    extra = [name for name in names if name not in signature.parameters]
+    if not extra or len(listed) == len(signature.parameters):
+        return []
+
+    @functools.wraps(forward)
+    def named(*args: Any, **kwargs: Any) -> Any:
+        return forward(*args, **kwargs)
+
+    added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in extra]
+    vars(named)["__signature__"] = signature.replace(parameters=[*listed, *added])
+    return [(module, "forward", named)]
+
+
+def for_nodes(recorder: Recorder, call_top: Callable[..., Any]) -> list[Patch]:
+    """Stamps each node, and notes each branch on a size.
+
+    Args:
+        call_top: Is handed the call of the top module, and its arguments.
+    """
+    import torch
+
+    create_node = torch.fx.proxy.TracerBase.create_node
+    call_module: Callable[..., Any] = torch.nn.Module._call_impl
+
+    def stamping(tracer: Any, *args: Any, **kwargs: Any) -> Any:
+        node = create_node(tracer, *args, **kwargs)
+        recorder.stamp(tracer, node)
+        return node
+
+    def scoped(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        path = None if torch.compiler.is_dynamo_compiling() else recorder.path_of(module)
+        if path == "" and recorder.entry is None:
+            return call_top(functools.partial(call_module, module), args, kwargs)
+        if not path:
+            return call_module(module, *args, **kwargs)
+        with recorder.within(path, type(module).__name__, sys._getframe()):
+            return call_module(module, *args, **kwargs)
+
+    def noting(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def call(size: Any) -> Any:
+            answer, caller = convert(size), sys._getframe(1)
+            while caller.f_globals.get("__name__") in _SYMBOLIC_NUMBERS and caller.f_back:
+                caller = caller.f_back
+            if author_of(caller.f_code.co_filename):
+                recorder.note_branch(size, answer)
+            return answer
+
+        return call
+
+    conversions = [
+        (torch.SymBool, "__bool__"),
+        (torch.SymBool, "__int__"),
+        (torch.SymInt, "__int__"),
+        (torch.SymInt, "__index__"),
+        (torch.SymFloat, "__bool__"),
+        (torch.SymFloat, "__float__"),
+    ]
+    return [
+        (torch.fx.proxy.TracerBase, "create_node", stamping),
+        (torch.nn.Module, "_call_impl", scoped),
+        *((kind, name, noting(getattr(kind, name))) for kind, name in conversions),
+    ]
+
+
+def for_gradients(recorder: Recorder) -> list[Patch]:
+    """Keeps custom backward passes, the hooks of modules, and checkpoints."""
+    import torch
+    from torch.utils import checkpoint
+
+    # Beneath Function.apply, so that it also serves a function that was bound as Round.apply.
+    base: Any = torch.autograd.function._SingleLevelFunction
+
+    def apply(kind: Any, *args: Any, **kwargs: Any) -> Any:
+        if recorder.entry is None or kind.__module__.startswith(_INTERNAL_FUNCTIONS):
+            recorder.operators_with_backward += kind.__name__.startswith("GeneratedBackwardFor")
+            return super(base, kind).apply(*args, **kwargs)
+        if kind is not checkpoint.CheckpointFunction:
+            return autograd.apply_function(recorder, kind, args, kwargs)
+        block, _, *operands = args
+        with recorder.checkpoint():
+            return block(*operands)
+
+    def without_reentry(*args: Any, **kwargs: Any) -> Iterator[None]:
+        with recorder.checkpoint():
+            yield
+
+    return [
+        (base, "apply", classmethod(apply)),
+        (checkpoint, "_checkpoint_without_reentrant_generator", without_reentry),
+        (
+            torch.nn.modules.module,
+            "BackwardHook",
+            functools.partial(autograd.ModuleHooks, recorder),
+        ),
+    ]
+
+
+def for_checks() -> list[Patch]:
+    """Replaces code of torch's own that branches on values with code that can be recorded."""
+    import torch
+    from torch.distributions import constraints
+    from torch.nn.modules import transformer
+
+    def asserted(valid: Any) -> bool:
+        scope = sys._getframe(1).f_locals
+        what = f"the parameter {scope['param']}" if "param" in scope else "a value"
+        limit = type(scope.get("constraint", scope.get("support"))).__name__.lstrip("_")
+        owner = type(scope.get("self")).__name__
+        torch._assert_async(valid.all(), f"{what} of {owner} must satisfy {limit}")
+        return True
+
+    def symmetric(self: Any, value: Any) -> Any:
+        return torch.isclose(value, value.mT, atol=1e-6).all(-1).all(-1)
+
+    def semidefinite(self: Any, value: Any) -> Any:
+        return symmetric(self, value) & (torch.linalg.eigvalsh(value) >= 0).all(-1)
+
+    def definite(self: Any, value: Any) -> Any:
+        return symmetric(self, value) & (torch.linalg.cholesky_ex(value).info == 0)
+
+    return [
+        (torch, "_is_all_true", asserted),
+        (constraints._Symmetric, "check", symmetric),
+        (constraints._PositiveSemidefinite, "check", semidefinite),
+        (constraints._PositiveDefinite, "check", definite),
+        # It reads the mask only to choose a faster kernel.
+        (transformer, "_detect_is_causal_mask", lambda _, hint=None, size=None: hint is True),
+    ]
+
+
+def for_state(recorder: Recorder, *, refuses_draws: bool) -> list[Patch]:
+    import torch
+    from torch.export import _trace
+
+    def refusing(what: str, original: Any, needs_seed: bool) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            is_seeded = any(each is not None for each in (*args, *kwargs.values()))
+            is_users = author_of(sys._getframe(1).f_code.co_filename) == "user"
+            if recorder.entry and is_users and not (needs_seed and is_seeded):
+                raise refuse_draw(what, recorder.line())
+            return original(*args, **kwargs)
+
+        return call
+
+    seeding = "sets the seed with torch.manual_seed"
+    draws: list[Patch] = [
+        (torch, "manual_seed", refusing(seeding, torch.manual_seed, False)),
+        (torch.random, "manual_seed", refusing(seeding, torch.manual_seed, False)),
+        (torch, "set_rng_state", refusing("resets the random seed", torch.set_rng_state, False)),
+        (
+            np.random,
+            "default_rng",
+            refusing("makes a random generator", np.random.default_rng, True),
+        ),
+    ]
+    # The export follows an assignment only to the top module's buffers. The capture follows all.
+    handle = types.SimpleNamespace(remove=lambda: None)
+    return [(_trace, "register_buffer_assignment_hook", lambda *_: handle), *draws * refuses_draws]
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Holds back the partial graph and the logs that torch prints of a failure, which is raised."""
+    from torch.export import _trace
+
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with replaced(_trace, "print", lambda *args, **kwargs: None):
+            yield
+    finally:
+        logging.disable(before)

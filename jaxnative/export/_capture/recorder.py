@@ -1,0 +1,153 @@
+"""Notes, while a module is traced, what ``torch.export`` does not keep of each node."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from jaxnative.export._ir.graph import CHECKPOINT, Frame
+from jaxnative.export._read.fx import LABELS, STAMP, Stamp
+
+if TYPE_CHECKING:
+    import torch
+
+_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+# These parts of torch are code of a model. The rest is the machinery that traces it.
+_LAYERS = ("nn/modules", "nn/functional.py", "nn/utils", "distributions", "functional.py")
+
+
+class Refusal(ValueError):
+    """The model does what cannot be kept, whichever of its sizes are free."""
+
+
+@functools.cache
+def author_of(filename: str) -> str:
+    """``"user"``, ``"layer"`` for torch's own layers, or ``""`` for what runs them."""
+    import torch
+
+    path, root = Path(filename), Path(torch.__file__).parent
+    if path.is_relative_to(root):
+        return "layer" if path.relative_to(root).as_posix().startswith(_LAYERS) else ""
+    others = (Path(__file__).parents[2], Path(contextlib.__file__))
+    return "" if any(map(path.is_relative_to, others)) else "user"
+
+
+def autocast_dtypes() -> dict[str, Any]:
+    """For each device type whose autocast is on."""
+    import torch
+
+    return {
+        x: torch.get_autocast_dtype(x) for x in _AUTOCAST_DEVICES if torch.is_autocast_enabled(x)
+    }
+
+
+class Recorder:
+    """The state of one trace.
+
+    Attributes:
+        scope: The calls of submodules that are under way.
+        branches: The conditions on sizes that the model's code has asked, each as it was answered.
+        in_backward: Whether the code that runs is a custom backward or a hook.
+        entry: The frame of the call of the top module, while that runs.
+        operators_with_backward: How many calls of custom operators have run their autograd kernel.
+        fakes: The traced tensor for each weight, by the id of the real one.
+    """
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self.scope: list[Frame] = []
+        self.branches: list[Any] = []
+        self.in_backward = False
+        self.entry: FrameType | None = None
+        self.operators_with_backward = 0
+        self.fakes: dict[int, torch.Tensor] = {}
+        # By the attributes' dict, which the tracer's proxy of a shared module also has.
+        self._paths = {id(vars(each)): path for path, each in module.named_modules()}
+        self._calls = itertools.count()
+        self._boundaries: dict[FrameType, str] = {}
+        self._lines_seen: dict[FrameType, int] = {}
+
+    def path_of(self, module: Any) -> str | None:
+        return self._paths.get(id(vars(module)))
+
+    @contextlib.contextmanager
+    def within(self, path: str, kind: str, frame: FrameType | None = None) -> Iterator[None]:
+        """``frame`` is the one that calls the submodule."""
+        self.scope.append(Frame(path, kind, str(next(self._calls))))
+        if frame:
+            self._boundaries[frame] = self.scope[-2].path if len(self.scope) > 1 else ""
+        try:
+            yield
+        finally:
+            self.scope.pop()
+
+    def checkpoint(self) -> contextlib.AbstractContextManager[None]:
+        return self.within(self.scope[-1].path if self.scope else "", CHECKPOINT)
+
+    @contextlib.contextmanager
+    def running_backward(self, is_backward: bool) -> Iterator[None]:
+        before, self.in_backward = self.in_backward, is_backward
+        try:
+            yield
+        finally:
+            self.in_backward = before
+
+    @property
+    def records_gradients(self) -> bool:
+        """A backward runs without them, as it expects, but a second derivative goes through it."""
+        import torch
+
+        return torch.is_grad_enabled() or self.in_backward
+
+    def frames(self) -> Iterator[FrameType]:
+        """From the caller out to the top module's call."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame is not self.entry:
+            yield frame
+            frame = frame.f_back
+
+    def line(self) -> str:
+        """The innermost line of the user's own code."""
+        own = (each for each in self.frames() if author_of(each.f_code.co_filename) == "user")
+        return next((f"{each.f_code.co_filename}:{each.f_lineno}" for each in own), "")
+
+    def stamp(self, tracer: Any, node: torch.fx.Node) -> None:
+        if self.entry is None or node.op != "call_function":
+            return
+        autocast = frozenset(autocast_dtypes())
+        node.meta[STAMP] = Stamp(tuple(self.scope), self.line(), self.records_gradients, autocast)
+        if hasattr(tracer, "tensor_tracker"):
+            self._label(tracer.tensor_tracker)
+
+    def _label(self, tracked: Any) -> None:
+        """Gives each tensor's node the name of the first variable that holds it, in each module."""
+        import torch
+
+        path = self.scope[-1].path if self.scope else ""
+        for frame in self.frames():
+            path = self._boundaries.get(frame, path)
+            if (
+                not author_of(frame.f_code.co_filename)
+                or self._lines_seen.get(frame) == frame.f_lineno
+            ):
+                continue
+            self._lines_seen[frame] = frame.f_lineno
+            for name, value in frame.f_locals.items():
+                if isinstance(value, torch.Tensor) and (slot := tracked.get(value)):
+                    slot.proxy.node.meta.setdefault(LABELS, {}).setdefault(path, name)
+
+    def note_branch(self, size: Any, answer: Any) -> None:
+        """For a symbolic number that the model's code has turned into one of Python's."""
+        if self.entry is not None and size.node.expr.free_symbols:
+            self.branches.append((size.node, answer))
+
+    def finish(self) -> None:
+        """Lets go of the frames, and so of the tensors in them."""
+        self.entry = None
+        self._boundaries.clear()
+        self._lines_seen.clear()

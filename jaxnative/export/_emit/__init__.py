@@ -1,0 +1,1 @@
+"""Turns a pure graph into arrays, or into Python source."""

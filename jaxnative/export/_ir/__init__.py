@@ -1,0 +1,1 @@
+"""The intermediate representation: graphs of values and nodes, and the sizes in them."""
