@@ -2,6 +2,9 @@
 
 import json
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ from PIL import Image
 from examples import fine_tune
 from examples.classify import __main__ as classify
 from examples.classify import save
+from examples.edit_source import save as print_model
 from examples.gpt.corpus import InputError, windows
 from tests.export.zoo import VOCABULARY, ZOO
 
@@ -54,6 +58,24 @@ def test_fine_tuning_refuses_what_does_not_fit(language_model, tmp_path):
     (tmp_path / "blank").mkdir()
     with pytest.raises(InputError, match="cannot load"):
         fine_tune.main([f"--model={tmp_path / 'blank'}"])
+
+
+def test_a_printed_model_is_edited_and_trained_without_torch(language_model, tmp_path):
+    folder = f"--folder={tmp_path / 'printed'}"
+    print_model.main([f"--model={tmp_path}", folder])
+    program = f"""
+import runpy, sys
+sys.modules["torch"] = sys.modules["transformers"] = None
+sys.argv[1:] = [{folder!r}, "--steps=20", "--length=8", "--lr=0.05"]
+runpy.run_module("examples.edit_source", run_name="__main__")
+"""
+    root = Path(__file__).parents[2]
+    printed = subprocess.run(
+        [sys.executable, "-c", program], cwd=root, check=True, capture_output=True, text=True
+    ).stdout
+    assert '+    hidden_states = adapter(p["adapter"], hidden_states)' in printed
+    after, before = map(float, re.search(r"loss (\S+); .* was (\S+)\.", printed).groups())
+    assert after < before - 0.5
 
 
 def test_classifies_with_a_saved_file(tmp_path, capsys):
