@@ -19,10 +19,11 @@ def on_batch_shards(function: Callable[[Any, Any], Any], batch: Any, shared: Any
     if mesh is None:
         return function(batch, shared)
     names = jax.typeof(jax.tree.leaves(batch)[0]).sharding.spec[axis]
-
     spec = jax.P(*[None] * axis, names)
     shardings = jax.NamedSharding(mesh, spec), jax.NamedSharding(mesh, jax.P())
     operands = jax.sharding.reshard((batch, shared), shardings)
+    if mesh.manual_axes:  # JAX cannot lower the gradient of one shard_map inside another.
+        return function(*operands)
     local = jax.shard_map(function, mesh=mesh, in_specs=(spec, jax.P()), out_specs=spec)
     return local(*operands)
 
@@ -42,7 +43,9 @@ def with_automatic_axes(
         *(None if size % count_of(sharding.mesh, names) else names for names, size in pairs)
     )
     with jax.sharding.use_abstract_mesh(sharding.mesh):
-        result: Array = jax.sharding.auto_axes(function, out_sharding=spec)(x, *others)
+        result: Array = jax.sharding.auto_axes(
+            function, axes=sharding.mesh.explicit_axes, out_sharding=spec
+        )(x, *others)
     return result
 
 

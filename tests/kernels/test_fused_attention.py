@@ -217,6 +217,13 @@ def test_the_users_strict_promotion_does_not_reach_the_gradient(platform):
         assert taken(gradients(causal), X, X, X, platform=platform) == {FUSED[platform]}
 
 
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_transforms_choose_alike_when_every_platform_is_traced(name, pretend):
+    pretend("cuda")
+    function, expected = TRANSFORMS[name]
+    assert ("cudnn$" in lowered(function, Q, K, V, platform="cuda")) == ("cudnn" in expected)
+
+
 def on_a_mesh(kind, spec, *arrays):
     mesh = jax.make_mesh((2, 2), ("x", "y"), (kind, kind))
     return mesh, jax.device_put(arrays, jax.NamedSharding(mesh, spec))

@@ -255,6 +255,7 @@ _MANY = np.random.default_rng(1).random((2, 1100)) < 0.8
 
 CASES |= {
     "attention": _attention("cuda tpu", 131, keys=201),
+    "attention_odd": _attention("cuda", 4, keys=3),
     "attention_causal_grouped": _attention("cuda tpu", 256, (4, 2), is_causal=True),
     "attention_causal_window": _attention("cuda", 21, is_causal=True, window=3, dtype=F16),
     "attention_window": _attention("cuda tpu", 130, (2, 1), window=3),

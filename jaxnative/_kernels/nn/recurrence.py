@@ -112,19 +112,14 @@ def _step_by_step(
 
 
 def _with_own_gradient(
-    projected: Array,
-    state: State,
-    weights: Weights,
-    real: Array | None,
-    cell: Cell,
-    reverse: bool,
-    dtype: DType,
+    projected: Array, state: State, weights: Weights, real: Array | None, **options: Any
 ) -> tuple[State, Array]:
     bias = jnp.zeros_like(weights.w_hh[:, 0]) if weights.b_hh is None else weights.b_hh
     operands = projected, weights.w_hh, bias, state
     # A loop's state must vary over the same axes of a shard_map from the start.
     one = math.prod(jnp.ones_like(x, shape=()) for x in jax.tree.leaves(operands))
-    return _scan(cell, reverse, jax.tree.map(lambda x: x * one, operands), real)
+    operands = jax.tree.map(lambda x: x * one, operands)
+    return _scan(options["cell"], options["reverse"], operands, real)
 
 
 def _is_large_and_simple(

@@ -55,6 +55,12 @@ def with_gradients(layer):
     return jax.jit(both)
 
 
+def assert_close(actual, expected):
+    jax.tree.map(
+        functools.partial(np.testing.assert_allclose, atol=2e-5, rtol=1e-5), actual, expected
+    )
+
+
 def placed(operands, specs):
     return list(map(jax.device_put, operands, [*specs, *[P()] * len(operands)]))
 
@@ -71,9 +77,7 @@ def test_gives_what_one_device_does_and_shards_each_gradient_like_its_operand(na
     with jax.set_mesh(mesh):
         arrays = placed(operands(), specs)
         actual = with_gradients(layer)(*arrays)
-    jax.tree.map(
-        functools.partial(np.testing.assert_allclose, atol=2e-5, rtol=1e-5), actual, expected
-    )
+    assert_close(actual, expected)
     assert [jax.typeof(x) for x in actual[1]] == [jax.typeof(x) for x in arrays]
 
 
@@ -86,3 +90,19 @@ def test_a_sharded_batch_is_not_gathered(name, mesh):
     compiled = jax.jit(layer).lower(*arrays).compile()
     assert "all-gather" not in compiled.as_text()
     assert jax.typeof(jax.tree.leaves(compiled(*arrays))[0]).sharding.spec[0] == specs[0][0]
+
+
+def test_a_mesh_with_an_automatic_axis_too():
+    layer, operands = CONVOLUTION
+    expected = with_gradients(layer)(*operands())
+    kinds = jax.sharding.AxisType.Explicit, jax.sharding.AxisType.Auto
+    with jax.set_mesh(jax.make_mesh((2, 2), ("x", "y"), kinds)):
+        assert_close(with_gradients(layer)(*placed(operands(), [P("x")])), expected)
+
+
+def test_inside_a_shard_map_that_leaves_an_axis_explicit(mesh):
+    layer, operands = CONVOLUTION
+    expected = layer(*operands())
+    with jax.set_mesh(mesh):
+        local = jax.jit(jax.shard_map(layer, out_specs=P("y"), axis_names={"y"}))
+        assert_close(local(*placed(operands(), [P(("y", "x")), P("x")])), expected)
