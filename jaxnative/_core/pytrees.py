@@ -1,4 +1,4 @@
-"""The base of the package's immutable pytrees: a few arrays, and some static fields."""
+"""The bases of the package's pytrees: immutable ones, and those with fields never to train."""
 
 import sys
 from typing import Any, ClassVar, Self, TypeVar
@@ -74,3 +74,25 @@ def _register_with_flax(cls: type[Frozen]) -> None:
             lambda node, stored: node._replace(**{name: stored[name] for name in cls._arrays}),
             override=True,
         )
+
+
+class HasFrozenFields:
+    """A pytree node with attributes, named in ``frozen_fields``, that optimizers leave alone."""
+
+    frozen_fields: ClassVar[tuple[str, ...]] = ()
+
+
+def frozen_leaves(tree: Any) -> list[bool]:
+    """For each leaf of a tree, whether it lies in a frozen field."""
+    flags: list[bool] = []
+    for node in jax.tree.leaves(tree, lambda node: isinstance(node, HasFrozenFields)):
+        flags += _frozen_leaves_of(node) if isinstance(node, HasFrozenFields) else [False]
+    return flags
+
+
+def _frozen_leaves_of(node: HasFrozenFields) -> list[bool]:
+    flags: list[bool] = []
+    for (key,), child in jax.tree.leaves_with_path(node, lambda child: child is not node):
+        is_frozen = key.name in node.frozen_fields
+        flags += [is_frozen or flag for flag in frozen_leaves(child)]
+    return flags

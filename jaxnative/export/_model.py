@@ -13,6 +13,7 @@ from jaxnative import ops
 from jaxnative._core.arguments import admit_traced
 from jaxnative._core.compilation import compiled
 from jaxnative._core.errors import entry_point, named_errors
+from jaxnative._core.pytrees import HasFrozenFields
 from jaxnative._core.types import Static, Tree
 from jaxnative.export import runtime
 from jaxnative.export._description import describe
@@ -38,7 +39,7 @@ from jaxnative.export._size_one import size_conditions, with_fitting_program
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(HasFrozenFields):
     """A PyTorch model as a pytree of its weights. ``from_torch`` and ``load`` make one.
 
     Calling it runs it, jitted, with its own weights. ``dataclasses.replace(model, params=...)``
@@ -63,6 +64,8 @@ class Model:
     params: dict[str, Array]
     buffers: dict[str, Array]
     _program: Program = dataclasses.field(metadata={"static": True})
+
+    frozen_fields = ("buffers",)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """The outputs of ``apply`` with the model's own weights."""

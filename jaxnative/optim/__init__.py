@@ -11,6 +11,7 @@ from jaxnative.optim._average import WeightAverage, WeightAverageState
 from jaxnative.optim._base import Optimizer
 from jaxnative.optim._clipping import clip_grad_norm, clip_grad_value
 from jaxnative.optim._groups import ParamGroup
+from jaxnative.optim._migration import drop_frozen
 from jaxnative.optim._muon import Muon, MuonState
 from jaxnative.optim._nadam import NAdam, NAdamState
 from jaxnative.optim._radam import RAdam, RAdamState
@@ -55,5 +56,6 @@ __all__ = [
     "WeightAverageState",
     "clip_grad_norm",
     "clip_grad_value",
+    "drop_frozen",
     "lr_scheduler",
 ]

@@ -109,7 +109,8 @@ class Optimizer(abc.ABC, Generic[S]):
         """The first state for the float and complex arrays in ``params``, sharded as they are.
 
         Args:
-            params: Any pytree. Its other leaves are not trained, and have None in the state.
+            params: Any pytree. Its other leaves, and the ``buffers`` of a converted model in it,
+                are not trained, and have None in the state.
 
         Returns:
             A named tuple of arrays, which any checkpointer can store.

@@ -48,6 +48,8 @@ def _changes(stepped: Tree, params: Tree, grads: Tree) -> Tree:
     with_gradient = {path for path, _ in jax.tree.leaves_with_path(grads)}
 
     def change(path: Any, new: Any, old: Any) -> Any:
+        if is_parameter(old) and new is old:  # It is frozen, and need not be read.
+            return jnp.zeros_like(old)
         if is_parameter(old):
             return jnp.where(jnp.isinf(old) & (new == old), jnp.zeros_like(new), new - old)
         if isinstance(old, int | float | complex):

@@ -33,12 +33,17 @@ def write_vectors(model: Parameters, vectors: Arrays) -> Arrays:
 
 def _sorted_positions(model: Parameters) -> tuple[int, ...]:
     """Where each parameter would come if every node that has names were a ``dict``."""
-    keys = [tuple(map(_sort_key, path)) for path in model.paths]
+    keys = [path_key(path) for path in model.paths]
     try:
         order = sorted(range(len(keys)), key=keys.__getitem__)
     except TypeError:  # No dict can have such keys.
         return tuple(range(len(keys)))
     return tuple(np.argsort(order).tolist())
+
+
+def path_key(path: Any) -> tuple[Any, ...]:
+    """A leaf's path as a checkpointer sees it, with no difference between attributes and keys."""
+    return tuple(map(_sort_key, path))
 
 
 def _sort_key(entry: Any) -> Any:

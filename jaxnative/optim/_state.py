@@ -10,6 +10,7 @@ from jax import Array
 from jax.tree_util import GetAttrKey, keystr
 
 from jaxnative._core.containers import is_structured, refuse_container
+from jaxnative._core.pytrees import frozen_leaves
 from jaxnative._core.trees import Layout
 from jaxnative._core.types import Tree
 
@@ -59,6 +60,12 @@ def is_parameter(leaf: Any) -> bool:
     return isinstance(leaf, _ARRAYS) and jnp.issubdtype(leaf.dtype, jnp.inexact)
 
 
+def _parameters_only(tree: Tree) -> Tree:
+    """The tree with None for each leaf that is no parameter, or is in a frozen field."""
+    frozen = iter(frozen_leaves(tree))
+    return jax.tree.map(lambda x: None if next(frozen) or not is_parameter(x) else x, tree)
+
+
 def _refuse_foreign(name: str, tree: Tree) -> None:
     """Refuses a leaf that is meant to be trained, but would pass through like an activation."""
     examples = {type(leaf): leaf for leaf in jax.tree.leaves(tree)}
@@ -73,11 +80,11 @@ def _refuse_foreign(name: str, tree: Tree) -> None:
 
 
 class Parameters(Layout):
-    """The layout of a model's parameters, with its other leaves left out."""
+    """The layout of a model's parameters, with its frozen and other leaves left out."""
 
     def __init__(self, params: Tree, name: str = "params") -> None:
         _refuse_foreign(name, params)
-        super().__init__(name, jax.tree.map(lambda x: x if is_parameter(x) else None, params))
+        super().__init__(name, _parameters_only(params))
         self._whole = params
         for index, leaf in enumerate(self.leaves):
             if is_structured(leaf):
@@ -87,7 +94,7 @@ class Parameters(Layout):
         """Each parameter's gradient, or None where it has none."""
         _refuse_foreign("grads", grads)
         is_mixed = len(self.leaves) < len(jax.tree.leaves(self._whole))
-        kept = jax.tree.map(lambda x: x if is_parameter(x) else None, grads) if is_mixed else grads
+        kept = _parameters_only(grads) if is_mixed else grads
         try:
             return self.match("grads", kept, allow_none=True)
         except ValueError:
@@ -120,8 +127,10 @@ class Parameters(Layout):
 
     def merge(self, leaves: list[Any]) -> Tree:
         """The whole model, with ``leaves`` as its parameters."""
-        replacements = iter(leaves)
-        return jax.tree.map(lambda x: next(replacements) if is_parameter(x) else x, self._whole)
+        replacements, frozen = iter(leaves), iter(frozen_leaves(self._whole))
+        return jax.tree.map(
+            lambda x: x if next(frozen) or not is_parameter(x) else next(replacements), self._whole
+        )
 
 
 def _is_flax_variable(node: Any) -> bool:
