@@ -7,7 +7,7 @@ import argparse
 import functools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 import torch
 import transformers
 from jax import Array
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from examples.gpt.corpus import (
@@ -36,22 +37,30 @@ REPORTS = 5
 PROMPT_TOKENS, NEW_TOKENS = 12, 48
 
 
-def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m examples.fine_tune", description=__doc__)
+def option_parser(name: str, description: str | None, lr: float) -> argparse.ArgumentParser:
+    """The options of every example that fine-tunes a language model on a text."""
+    parser = argparse.ArgumentParser(prog=f"python -m examples.{name}", description=description)
     add, default = parser.add_argument, "default: %(default)s"
+    plot = Path(f"out/{name.replace('_', '-')}.png")
     add("--model", default="distilbert/distilgpt2", help=f"a hub name or a folder; {default}")
     add("--text", type=Path, metavar="FILE", help="default: Python's language reference")
     add("--encoding", help="of the text, such as cp1252; default: a guess")
     add("--steps", type=int, default=100, help=default)
     add("--batch", type=int, default=4, help=default)
     add("--length", type=int, default=64, help=f"of a sequence, in tokens; {default}")
-    add("--lr", type=float, default=1e-4, help=default)
+    add("--lr", type=float, default=lr, help=default)
     add("--seed", type=int, default=0, help=default)
-    add("--prompt", help="default: the start of the held-out text")
-    add("--plot", type=Path, default=Path("out/fine-tune.png"), metavar="FILE", help=default)
+    add("--plot", type=Path, default=plot, metavar="FILE", help=default)
     add("--save", type=Path, metavar="DIR", help="a folder for from_pretrained to read")
+    return parser
+
+
+def parse_options(
+    parser: argparse.ArgumentParser, arguments: Sequence[str] | None, **more_minimums: int
+) -> argparse.Namespace:
     options = parser.parse_args(arguments)
-    for name, least in {"steps": 1, "batch": 1, "length": 2, "lr": 0, "seed": 0}.items():
+    minimums = {"steps": 1, "batch": 1, "length": 2, "lr": 0, "seed": 0} | more_minimums
+    for name, least in minimums.items():
         if not (value := getattr(options, name)) >= least:
             parser.error(f"--{name} must be at least {least}, got {value}")
     if options.save and options.save.is_file():
@@ -65,6 +74,19 @@ def load(name: str) -> tuple[Any, Any]:
         return module, transformers.AutoTokenizer.from_pretrained(name)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load {name} as a language model: {error}") from None
+
+
+def read_inputs(options: argparse.Namespace) -> tuple[str, Any, Any]:
+    """The text, the module and its tokenizer."""
+    text = read_text(options.text, options.encoding) if options.text else language_reference()
+    module, tokenizer = load(options.model)
+    if options.length > (room := positions_of(module)):
+        raise InputError(f"--length may be at most {room} for this model, got {options.length}")
+    return text, module, tokenizer
+
+
+def positions_of(module: Any) -> int:
+    return getattr(module.config, "max_position_embeddings", sys.maxsize)
 
 
 def split(ids: Sequence[int], length: int) -> tuple[Tokens, Tokens]:
@@ -99,17 +121,32 @@ def fine_tune(module: Any, train: Tokens, held_out: Tokens, options: argparse.Na
     unseen = windows(held_out, HELD_OUT_BATCH, options.length, (options.seed,))
     evaluate = functools.partial(jax.jit(loss_of), model=evaluating, ids=unseen)
     params, state = training.params, optimizer.init(training.params)
-    before = float(evaluate(params))
-    losses, held_out_losses = np.full((2, options.steps), np.nan)
+
+    def advance(index: int, key: Array) -> Array:
+        nonlocal params, state
+        ids = windows(train, options.batch, options.length, (options.seed, index))
+        params, state, loss = step(params, state, ids, key)
+        return loss
+
+    train_and_plot(advance, lambda: evaluate(params), options)
+    return training.state_dict(params)
+
+
+def train_and_plot(
+    advance: Callable[[int, Array], Array],
+    evaluate: Callable[[], Array],
+    options: argparse.Namespace,
+) -> NDArray[np.float64]:
+    """Calls ``advance(index, key)`` for each step under a progress bar, and returns its losses."""
+    before = float(evaluate())
+    losses, held_out_losses = np.full(options.steps, np.nan), np.full(options.steps, np.nan)
     with tqdm(range(options.steps), unit="step") as bar:
         for index in bar:
-            ids = windows(train, options.batch, options.length, (options.seed, index))
-            key = jax.random.fold_in(jax.random.key(options.seed), index)
-            params, state, losses[index] = step(params, state, ids, key)
+            losses[index] = advance(index, jax.random.fold_in(jax.random.key(options.seed), index))
             if not math.isfinite(losses[index]):
                 raise InputError(f"the loss is {losses[index]} at step {index + 1}; lower --lr")
             if (options.steps - index - 1) % math.ceil(options.steps / REPORTS) == 0:
-                held_out_losses[index] = evaluate(params)
+                held_out_losses[index] = evaluate()
                 bar.set_postfix(held_out=f"{held_out_losses[index]:.3f}")
 
     print(f"Held-out loss {held_out_losses[-1]:.4f}; before fine-tuning it was {before:.4f}.")
@@ -118,10 +155,11 @@ def fine_tune(module: Any, train: Tokens, held_out: Tokens, options: argparse.Na
         losses, held_out_losses, options.plot, title=options.model, unit="token", baseline=baseline
     )
     print(f"Saved the loss plot as {options.plot}.")
-    return training.state_dict(params)
+    return losses
 
 
-def generate(module: Any, tokenizer: Any, prompt: Sequence[int], room: int) -> str:
+def generate(module: Any, tokenizer: Any, prompt: Sequence[int]) -> str:
+    room = positions_of(module)
     ids = torch.tensor([prompt[-(room // 2) :]])
     result = module.generate(
         ids,
@@ -134,12 +172,10 @@ def generate(module: Any, tokenizer: Any, prompt: Sequence[int], room: int) -> s
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = parse_options(arguments)
-    text = read_text(options.text, options.encoding) if options.text else language_reference()
-    module, tokenizer = load(options.model)
-    room = getattr(module.config, "max_position_embeddings", sys.maxsize)
-    if options.length > room:
-        raise InputError(f"--length may be at most {room} for this model, got {options.length}")
+    parser = option_parser("fine_tune", __doc__, lr=1e-4)
+    parser.add_argument("--prompt", help="default: the start of the held-out text")
+    options = parse_options(parser, arguments)
+    text, module, tokenizer = read_inputs(options)
     train, held_out = split(tokenizer(text, verbose=False).input_ids, options.length)
     print(f"{len(train):,} tokens to train on, and {len(held_out):,} held out.")
 
@@ -151,7 +187,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"Saved the model in {options.save}.")
     prompt = tokenizer(options.prompt).input_ids if options.prompt else held_out[:PROMPT_TOKENS]
     torch.manual_seed(options.seed)
-    print(f"\nGenerated in PyTorch:\n{generate(module, tokenizer, list(map(int, prompt)), room)}")
+    print(f"\nGenerated in PyTorch:\n{generate(module, tokenizer, list(map(int, prompt)))}")
 
 
 if __name__ == "__main__":
