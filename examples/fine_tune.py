@@ -122,7 +122,7 @@ def fine_tune(module: Any, train: Tokens, held_out: Tokens, options: argparse.Na
     evaluate = functools.partial(jax.jit(loss_of), model=evaluating, ids=unseen)
     params, state = training.params, optimizer.init(training.params)
 
-    def advance(index: int, key: Array) -> Array:
+    def advance(index: int, key: Array) -> Any:
         nonlocal params, state
         ids = windows(train, options.batch, options.length, (options.seed, index))
         params, state, loss = step(params, state, ids, key)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -97,7 +98,7 @@ def _to_array(name: str, tensor: torch.Tensor) -> Array:
 def _is_result(leaf: Any) -> bool:
     """Whether a leaf of the result is to be a tensor. A PRNG key is not."""
     if isinstance(leaf, Array):
-        return not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        return not jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
     return isinstance(leaf, np.ndarray) or is_structured(leaf)
 
 

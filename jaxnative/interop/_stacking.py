@@ -154,7 +154,7 @@ def _convert_run(
         key: jnp.array(carried(to_host(vector).tolist(), f"state.{key}"), vector.dtype)
         for key, vector in slots.vectors(old, run.state).items()
     }
-    fields = dict(write_vectors(new, vectors))
+    fields: dict[str, Any] = dict(write_vectors(new, vectors))
     for key in slots.trees:
         if (tree := getattr(run.state, key, None)) is not None:
             fields[key] = convert(f"run.state.{key}", tree, stacks)
