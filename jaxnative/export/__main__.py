@@ -4,11 +4,10 @@ import argparse
 import math
 import sys
 
-from jaxnative.export._convert import validated
+from jaxnative.export._convert import make_model, validated
 from jaxnative.export._description import describe
 from jaxnative.export._ir.program import Program
 from jaxnative.export._ir.sizes import Sizes
-from jaxnative.export._model import make_model
 from jaxnative.export._prepare import LOSSES
 from jaxnative.export._read.archive import opened
 

@@ -16,12 +16,12 @@ from jaxnative.export._capture import reference
 from jaxnative.export._capture.example import Example, example_for
 from jaxnative.export._capture.top_call import held_tensors
 from jaxnative.export._capture.tracing import capture
-from jaxnative.export._convert import from_torch
+from jaxnative.export._convert import from_torch, make_model
 from jaxnative.export._emit.evaluator import Watcher
 from jaxnative.export._inputs import shapes_at
 from jaxnative.export._ir.graph import Node, leaves
 from jaxnative.export._ir.sizes import Sizes
-from jaxnative.export._model import Model, make_model, watched
+from jaxnative.export._model import Model, watched
 from jaxnative.export._prepare import checked_losses, prepare
 from jaxnative.export.runtime._registry import REGISTERED
 from jaxnative.interop._tensors import array_from_tensor
@@ -101,11 +101,11 @@ def compare(
     (top module) ...
     All agree. The tolerance is 0.0001.
     """
-    example, dropouts = example_for(module, args, kwargs), reference.Dropouts()
-    findings = _Findings()
+    callee, (module, example) = module, example_for(module, args, kwargs)
+    dropouts, findings = reference.Dropouts(), _Findings()
     with dropouts.off():
         findings.of_nodes(module, example, checked_losses(allow))
-        model = from_torch(module, example.args, example.kwargs, allow=allow)
+        model = from_torch(callee, example.args, example.kwargs, allow=allow)
         findings.of_calls(model, module, example, "", _CALLS)
         for where, smaller in _with_sizes_of_one(model, example):
             findings.of_calls(model, module, smaller, where, 1)
@@ -364,7 +364,7 @@ class _TorchCall:
             self._given = [x.clone() if torch.is_tensor(x) else x for x in self._before]
             args, kwargs = tree_unflatten(self._given, nesting)
             with reference.recording_draws() as self._draws:
-                outputs = tree_leaves(module(*args, **kwargs))
+                outputs = tree_leaves(example.callee(module)(*args, **kwargs))
         generator = torch.Generator().manual_seed(0)
         self.mixes = {
             place: torch.randn(y.shape, generator=generator).to(y)

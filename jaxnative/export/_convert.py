@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
 
 from jaxnative._core.errors import BAD_INPUT, entry_point
 from jaxnative.export._capture.example import example_for
 from jaxnative.export._capture.recapture import Recapture
 from jaxnative.export._capture.tracing import capture
-from jaxnative.export._ir.program import Program
+from jaxnative.export._control.stacking import stack_layers
+from jaxnative.export._ir.program import Program, Role
 from jaxnative.export._ir.sizes import Sizes
-from jaxnative.export._model import Model, make_model
+from jaxnative.export._model import Model, from_arrays
+from jaxnative.export._passes.pipeline import STEP_COUNTER
 from jaxnative.export._prepare import checked_losses, prepare
 from jaxnative.export._read.archive import opened
 from jaxnative.export._read.fx import read_exported
-from jaxnative.export._read.recording import Recording
-from jaxnative.export._running import outlined, trace, usual_case
+from jaxnative.export._read.recording import Recording, Stored
+from jaxnative.export._running import trace
 from jaxnative.export.runtime._registry import REGISTERED
+from jaxnative.interop._stacking import stack
 
 if TYPE_CHECKING:
     import torch
@@ -27,28 +35,34 @@ if TYPE_CHECKING:
 
 @entry_point
 def from_torch(
-    module: torch.nn.Module | torch.export.ExportedProgram,
+    module: Callable[..., Any] | torch.export.ExportedProgram,
     args: Any = None,
     kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
     *,
+    share: Model | None = None,
+    autocast: DTypeLike | None = None,
     allow: str | Iterable[str] = (),
 ) -> Model:
     """Converts a module as it is now, in train or eval mode, and leaves it unchanged.
 
     Args:
-        module: Or an ``ExportedProgram``, which needs no example.
+        module: Or a bound method of one, such as ``module.encode``; or an ``ExportedProgram``,
+            which needs no example.
         args: With ``kwargs``, an example of the inputs, as tensors or arrays. A size that is 1
             there stays 1, and whatever is no tensor stays as it is.
         dynamic_shapes: As for ``torch.export.export``. By default every size is free that
             the model lets be.
+        share: A model of the same module, whose arrays this one takes in place of a new copy.
+        autocast: ``jnp.bfloat16`` or ``jnp.float16``, for the dtypes of ``torch.autocast`` on a
+            GPU. The weights stay as they are.
         allow: What may be lost, where the model would else be refused. ``"python_state"`` and
             ``"python_random"`` freeze Python's attributes and draws as one call has them.
             ``"lost_writes"`` keeps a write to a parameter or an input within each call.
             ``"graph_gradient"`` differentiates a program that has lost some of its gradient.
 
     Returns:
-        A model with its own copy of the weights.
+        A model that shares no memory with the module.
 
     >>> import torch
     >>> net = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.GELU(), torch.nn.Linear(8, 2))
@@ -58,18 +72,22 @@ def from_torch(
     """
     import torch
 
+    if not isinstance(share, Model | None):
+        raise TypeError(f"share must be a Model, got a {type(share).__name__}")
     losses, recapture = checked_losses(allow), None
     if isinstance(module, torch.export.ExportedProgram):
-        if any(each is not None for each in (args, kwargs, dynamic_shapes)):
-            raise TypeError("an ExportedProgram takes no args, kwargs or dynamic_shapes")
+        if any(each is not None for each in (args, kwargs, dynamic_shapes, autocast)):
+            raise TypeError("an ExportedProgram takes no args, kwargs, dynamic_shapes or autocast")
         recording = read_exported(module, REGISTERED)
     else:
-        example = example_for(module, args, kwargs)
+        module, example = example_for(module, args, kwargs, autocast)
         recording = capture(module, example, dynamic_shapes, losses, REGISTERED).recording
         if recording.signature.example:
             recapture = Recapture(module, example, dynamic_shapes, losses)
     program = dataclasses.replace(prepare(recording, REGISTERED, losses), recapture=recapture)
-    return _finished(program, recording)
+    if share is None:
+        return make_model(program, recording.stored)
+    return _sharing(program, recording.stored, share)
 
 
 @entry_point
@@ -89,7 +107,7 @@ def load(path: str | os.PathLike[str], *, allow: str | Iterable[str] = ()) -> Mo
     """
     losses = checked_losses(allow)
     with opened(path) as recording:
-        return _finished(validated(recording, losses), recording)
+        return make_model(validated(recording, losses), recording.stored)
 
 
 def validated(recording: Recording, allow: frozenset[str]) -> Program:
@@ -105,9 +123,43 @@ def validated(recording: Recording, allow: frozenset[str]) -> Program:
     return program
 
 
-def _finished(program: Program, recording: Recording) -> Model:
-    """Runs the passes for the usual case, so that they refuse now what they are going to."""
-    model = make_model(program, recording.stored)
-    held = {name: x.dtype for name, x in (model.params | model.buffers).items()}
-    outlined(program, usual_case(program, held))
-    return model
+def make_model(program: Program, stored: Sequence[Stored]) -> Model:
+    return from_arrays(program, _loaded(program, stored))
+
+
+def _loaded(program: Program, stored: Sequence[Stored]) -> dict[str, Array]:
+    used = (each for each in stored if each.name in program.weights)
+    return {each.name: _usual_width(program, each.name, each.load()) for each in used}
+
+
+def _usual_width(program: Program, name: str, array: Array) -> Array:
+    """With x64 off, an int64 weight takes 32 bits if they hold it, now and after each call."""
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    if dtype == array.dtype or dtype.kind not in "iu":
+        return array
+    host = np.asarray(array)
+    may_grow = name in program.written and not name.endswith(STEP_COUNTER)
+    if may_grow or not np.array_equal(host.astype(dtype), host):
+        return array
+    narrow: Array = jax.device_put(host.astype(dtype))
+    return narrow
+
+
+def _sharing(program: Program, stored: Sequence[Stored], share: Model) -> Model:
+    """Constants that a call makes are numbered anew in each recording, so they are not shared."""
+    known = share._program.aliases
+    constants = {name for name, x in program.weights.items() if x.role is Role.CONSTANT}
+    is_own = {name for name in constants if name not in known or "lifted_tensor" in name}
+    own = _loaded(program, [each for each in stored if each.name in is_own])
+    for path in share._program.scanned:
+        program = stack_layers(program, path)
+    arrays = share.params | share.buffers | stack(own, program.stacks)
+    for name, weight in program.weights.items():
+        if name not in arrays:
+            raise ValueError(f"share must be a model of the same module, but it has no {name}")
+        if arrays[name].shape != weight.value.tensor.shape:
+            raise ValueError(
+                f"share must be a model of the same module, but its {name} has shape "
+                f"{arrays[name].shape}, not {weight.value.tensor.shape}"
+            )
+    return from_arrays(program, arrays)

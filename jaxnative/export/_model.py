@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxnative import ops
 from jaxnative._core.arguments import admit_traced
@@ -16,25 +17,28 @@ from jaxnative._core.errors import entry_point, named_errors
 from jaxnative._core.pytrees import HasFrozenFields
 from jaxnative._core.types import Static, Tree
 from jaxnative.export import runtime
+from jaxnative.export._control import calls, remat, replacement, stacking
 from jaxnative.export._description import describe
 from jaxnative.export._emit.evaluator import Watcher
 from jaxnative.export._emit.source import print_source
 from jaxnative.export._inputs import bind
 from jaxnative.export._ir.program import Alias, Program, Role
 from jaxnative.export._ir.sizes import Sizes
-from jaxnative.export._passes.pipeline import STEP_COUNTER, lower
-from jaxnative.export._read.recording import Stored
+from jaxnative.export._passes.pipeline import lower
 from jaxnative.export._running import (
     Results,
     gather,
     is_computed,
     is_key,
+    outlined,
     require_all,
     run,
     usual_case,
 )
 from jaxnative.export._sharding import with_automatic_axes
 from jaxnative.export._size_one import size_conditions, with_fitting_program
+from jaxnative.export.runtime._registry import REGISTERED
+from jaxnative.interop._stacking import Item, stack, unstack
 
 
 @jax.tree_util.register_dataclass
@@ -146,8 +150,131 @@ class Model(HasFrozenFields):
             name: x.dtype
             for name, x in gather(program, self.params, self.buffers, self.buffers).items()
         }
-        graph = lower(program, usual_case(program, held))
+        graph = lower(program, usual_case(program, held)._replace(is_printed=True))
+        REGISTERED.update(replacement.functions_of(program))
         return print_source(program, graph, size_conditions(program))
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        """The names of the buffers that a call changes. A jitted step should return no others."""
+        return self._program.written
+
+    @entry_point
+    def astype(self, dtype: DTypeLike) -> "Model":
+        """The model with its floating parameters in ``dtype``, the frozen ones too.
+
+        Other buffers, such as running statistics and rotary frequencies, keep their precision.
+
+        >>> import torch
+        >>> model = export.from_torch(torch.nn.Linear(3, 2), (torch.ones(4, 3),))
+        >>> model.astype(jnp.bfloat16)(jnp.ones((4, 3), jnp.bfloat16)).dtype
+        dtype(bfloat16)
+        """
+        if not jnp.issubdtype(dtype, jnp.floating):
+            raise TypeError(f"dtype must be a floating dtype, got {dtype!r}")
+
+        def cast(name: str, x: Array) -> Array:
+            is_cast = _may_train(self._program, name) and jnp.issubdtype(x.dtype, jnp.floating)
+            return x.astype(dtype) if is_cast else x
+
+        params, buffers = (
+            {n: cast(n, x) for n, x in each.items()} for each in (self.params, self.buffers)
+        )
+        return checked(Model(params, buffers, self._program))
+
+    @entry_point
+    def remat(self, *patterns: str, policy: Callable[..., Any] | None = None) -> "Model":
+        """The model with ``jax.checkpoint`` around each call of these submodules.
+
+        Args:
+            patterns: Dotted names, in which ``*`` stands for one part, or at the start for several.
+            policy: One of ``jax.checkpoint_policies``. By default only a call's inputs are kept.
+
+        >>> import torch
+        >>> net = torch.nn.Sequential(*(torch.nn.Linear(3, 3) for _ in range(4)))
+        >>> export.from_torch(net, (torch.ones(4, 3),)).remat("*")(jnp.ones((5, 3))).shape
+        (5, 3)
+        """
+        return self._with(remat.remat(self._program, patterns, policy))
+
+    @entry_point
+    def scan(self, path: str) -> "Model":
+        """The model with the layers of a list in one ``lax.scan``, which compiles one of them.
+
+        Their weights are stacked, and have a ``*`` for the layer's number in their names. The
+        layers must be equal, or repeat in a pattern of up to 8. The top module's path is ``""``.
+
+        >>> import torch
+        >>> net = torch.nn.Sequential(*(torch.nn.Linear(3, 3) for _ in range(4)))
+        >>> jax.tree.map(jnp.shape, export.from_torch(net, (torch.ones(4, 3),)).scan("").params)
+        {'*.bias': (4, 3), '*.weight': (4, 3, 3)}
+        """
+        program = stacking.scan(self._program, path)
+        params, buffers = (stack(each, program.stacks) for each in (self.params, self.buffers))
+        return checked(Model(params, buffers, program))
+
+    @entry_point
+    def stack(self, item: Item) -> Item:
+        """Converts a dict of arrays, or an ``interop.Run``, to a scanned model's names.
+
+        >>> import torch
+        >>> net = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3))
+        >>> model = export.from_torch(net, (torch.ones(4, 3),))
+        >>> list(model.scan("").stack(model.params))
+        ['*.weight', '*.bias']
+        """
+        return stack(item, self._program.stacks)
+
+    @entry_point
+    def unstack(self, item: Item) -> Item:
+        """The inverse of ``stack``.
+
+        >>> import torch
+        >>> net = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3))
+        >>> model = export.from_torch(net, (torch.ones(4, 3),)).scan("")
+        >>> list(model.unstack(model.params))
+        ['0.weight', '1.weight', '0.bias', '1.bias']
+        """
+        return unstack(item, self._program.stacks)
+
+    @entry_point
+    def capture(self, *patterns: str) -> "Model":
+        """The model that returns ``(outputs, seen)``, with these submodules' results in ``seen``.
+
+        A submodule that is called several times gives a list. ``patterns`` are as for ``remat``.
+
+        >>> import torch
+        >>> net = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.GELU(), torch.nn.Linear(8, 2))
+        >>> y, seen = export.from_torch(net, (torch.ones(4, 3),)).capture("1")(jnp.ones((5, 3)))
+        >>> seen["1"].shape
+        (5, 8)
+        """
+        return self._with(calls.capture(self._program, patterns))
+
+    @entry_point
+    def replace(self, path: str, function: Callable[..., Any], params: Any = None) -> "Model":
+        """The model that calls ``function(params, *inputs)`` in the place of a submodule.
+
+        Args:
+            function: Also gets those of the submodule's keyword arguments that it names. Its result
+                may have another shape or dtype only if it goes straight to the model's outputs.
+            params: Arrays in dicts and lists. They take the place of the submodule's weights, with
+                names under ``path``.
+
+        >>> import torch
+        >>> net = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.GELU(), torch.nn.Linear(8, 2))
+        >>> model = export.from_torch(net, (torch.ones(4, 3),))
+        >>> model = model.replace("2", lambda p, x: x @ p["w"], {"w": jnp.ones((8, 5))})
+        >>> model(jnp.ones((4, 3))).shape, list(model.params)
+        ((4, 5), ['0.weight', '0.bias', '2.w'])
+        """
+        program, renamed = replacement.replace(self._program, path, function, params)
+        arrays = {renamed.get(name, name): x for name, x in (self.params | self.buffers).items()}
+        arrays |= jax.tree.map(jnp.asarray, replacement.named_leaves(path, params))
+        return from_arrays(program, arrays)
+
+    def _with(self, program: Program) -> "Model":
+        return checked(Model(dict(self.params), dict(self.buffers), program))
 
     def __repr__(self) -> str:
         return "\n  ".join(["Model(", *describe(self._program)]) + "\n)"
@@ -159,6 +286,8 @@ def _may_train(program: Program, name: str) -> bool:
 
 
 def _elements(weight: Array, alias: Alias) -> Array:
+    if alias.row is not None:
+        weight = runtime.x64(lambda x: x[alias.row], weight)
     if alias.layouts is None:
         return weight
     own, view = alias.layouts
@@ -222,21 +351,14 @@ def _nested(program: Program, results: list[Any]) -> Any:
     )
 
 
-def make_model(program: Program, stored: Sequence[Stored]) -> Model:
-    tensors = {each.name: each for each in stored}
-    arrays = {name: _usual_width(program, name, tensors[name].load()) for name in program.weights}
-    params = {name: arrays.pop(name) for name in program.trained}
-    return Model(params, arrays, program)
+def from_arrays(program: Program, arrays: Mapping[str, Array]) -> Model:
+    buffers = {name: arrays[name] for name in program.weights if name in arrays}
+    params = {name: buffers.pop(name) for name in program.trained}
+    return checked(Model(params, buffers, program))
 
 
-def _usual_width(program: Program, name: str, array: Array) -> Array:
-    """With x64 off, an int64 weight takes 32 bits if they hold it, now and after each call."""
-    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
-    if dtype == array.dtype or dtype.kind not in "iu":
-        return array
-    host = np.asarray(array)
-    may_grow = name in program.written and not name.endswith(STEP_COUNTER)
-    if may_grow or not np.array_equal(host.astype(dtype), host):
-        return array
-    narrow: Array = jax.device_put(host.astype(dtype))
-    return narrow
+def checked(model: Model) -> Model:
+    """Runs the passes for the usual case, so that they refuse now what they are going to."""
+    held = {name: x.dtype for name, x in (model.params | model.buffers).items()}
+    outlined(model._program, usual_case(model._program, held))
+    return model

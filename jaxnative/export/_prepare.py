@@ -17,7 +17,7 @@ from jaxnative.export._passes.backward import outline_backwards
 from jaxnative.export._passes.bind import bind, obstacles
 from jaxnative.export._passes.flatten import flatten
 from jaxnative.export._passes.functionalize import REQUIRES_GRAD, Functional, functionalize
-from jaxnative.export._passes.simplify import without_dead_code
+from jaxnative.export._passes.simplify import without_boundaries, without_dead_code
 from jaxnative.export._read import weights
 from jaxnative.export._read.recording import Recording, Stored, distinct
 from jaxnative.export._rules.rule import rule_of
@@ -88,7 +88,7 @@ def prepare(
                 f"the model writes to its input {name}, which in the example is the same tensor as "
                 "another; a JAX array has no aliases, so give the example a clone"
             )
-    outputs = without_dead_code(pure.graph, keeps_checks=False)
+    outputs = without_dead_code(without_boundaries(pure.graph), keeps_checks=False)
     return Program(
         graph,
         signature,

@@ -17,6 +17,7 @@ from jaxnative.export._ir.sizes import Expr, Sizes
 from jaxnative.export._passes.outline import outline, share
 from jaxnative.export._passes.pipeline import USUAL_LARGEST_SIZE, Case, functional, lower
 from jaxnative.export._passes.precision import casts_to
+from jaxnative.export._passes.simplify import without_boundaries
 from jaxnative.export._rules.rule import draws
 
 Results = tuple[list[Any], dict[str, Array]]
@@ -120,7 +121,7 @@ def first_draw(program: Program) -> Node | None:
 
 def used_weights(program: Program) -> list[str]:
     def compute() -> list[str]:
-        users = program.graph.users
+        users = without_boundaries(program.graph).users
         return [name for name, weight in program.weights.items() if weight.value in users]
 
     names: list[str] = program.cached("used weights", compute)
@@ -182,11 +183,18 @@ def gather(
             raise TypeError(
                 f"{group} must be a dict like model.{group}, got a {type(tree).__name__}"
             )
-        if extra := [name for name in tree if name not in program.aliases]:
+        if extra := [
+            name for name in tree if name not in program.aliases and name not in program.weights
+        ]:
             raise ValueError(f"{group} must have the model's names, but also has {extra[:5]}")
         for name, array in tree.items():
             if name in program.weights:
                 found[name] = _checked(f"{group}[{name!r}]", array, program.weights[name].value)
+            elif program.aliases[name].row is not None:
+                raise ValueError(
+                    f"{group} has {name!r}, which is a row of {program.aliases[name].weight!r}; "
+                    "model.stack converts the dict"
+                )
             elif not program.aliases[name].layouts:
                 raise ValueError(
                     f"{group} has {name!r}, which is tied to {program.aliases[name].weight!r}; "
@@ -196,6 +204,8 @@ def gather(
 
 
 def _checked(place: str, array: Any, value: Value) -> Any:
+    if getattr(array, "__jax_array__", None):  # Such as a variable of Flax NNX.
+        array = array.__jax_array__()
     if not isinstance(array, Array | np.ndarray):
         raise TypeError(f"{place} must be an array, got {array!r}")
     dtype, shape, *_ = value.tensor

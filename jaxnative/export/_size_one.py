@@ -35,24 +35,25 @@ def with_fitting_program(
         if all(_inputs.holds(condition, sizes) for condition in conditions):
             with contextlib.suppress(ShapeMismatchError):  # As a squeeze gives.
                 return call(program, sizes)
-        variant = _variant(program, shapes)
-        return call(variant, _inputs.solve(variant.signature, shapes))
+        other = variant(program, shapes)
+        return call(other, _inputs.solve(other.signature, shapes))
     else:
         _inputs.check(signature, conditions if 1 in values else list(signature.guards), sizes)
     return call(program, sizes)
 
 
-def _variant(program: Program, shapes: Mapping[str, Any]) -> Program:
+def variant(program: Program, shapes: Mapping[str, Any]) -> Program:
+    """A recording of the same module that holds for these shapes."""
     variants: list[Program] = program.cached("variants", list)
-    for variant in variants:
+    for each in variants:
         with contextlib.suppress(ValueError):
-            own = variant.signature
+            own = each.signature
             sizes = _inputs.solve(own, shapes)
             _inputs.check(own, [*_inputs.limits(own), *own.guards], sizes)
             fixed = {name: x.constant for name, x in own.leaves.items() if x.is_constant}
             is_same = all(shapes.get(name, number) == number for name, number in fixed.items())
             if is_same and 1 not in sizes.symbols.values():
-                return variant
+                return each
     assert program.recapture
     variants.append(program.recapture(program, shapes))
     return variants[-1]

@@ -7,6 +7,7 @@ import warnings
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import torch
 
 from jaxnative import export, interop
@@ -118,6 +119,7 @@ def assert_follows(model, module, batches, *, apply=None, tolerance=1e-4, note="
         close(outputs, torch.utils._pytree.tree_map(torch.Tensor.detach, wanted), "outputs")
         (loss_of(wanted) + 0 * x.sum()).backward()
         close(of_input, x.grad, "the input's gradient")
+        gradients = model.unstack(gradients)
         for name, parameter in module.named_parameters():
             if name in gradients or parameter.grad is not None:
                 grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
@@ -125,3 +127,21 @@ def assert_follows(model, module, batches, *, apply=None, tolerance=1e-4, note="
         state = model.state_dict(model.params, buffers)
         for name, tensor in module.state_dict().items():
             close(state[name], tensor, name)
+
+
+def assert_same_model(model, plain, *, apply=None, **inputs):
+    """A model that ``scan`` or ``remat`` made has the outputs and gradients of the plain one."""
+
+    def results(model, apply):
+        def loss(params):
+            outputs, _ = apply(params, model.buffers, **inputs, key=jax.random.key(1))
+            return loss_of(outputs), leaves(outputs)
+
+        grads, outputs = jax.jit(jax.grad(loss, has_aux=True))(model.params)
+        return model.unstack(grads) | dict(enumerate(x for x in outputs if x is not None))
+
+    ours, wanted = results(model, apply or model.apply), results(plain, plain.apply)
+    assert ours.keys() == wanted.keys()
+    for name, x in wanted.items():
+        atol = 1e-4 * max(float(abs(x).max()), 1e-2)
+        np.testing.assert_allclose(ours[name], x, atol=atol, rtol=0, err_msg=str(name))

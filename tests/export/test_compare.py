@@ -103,12 +103,12 @@ PLANTED = {
     ),
     "size of one": (
         lambda: Net(lambda self, x: x * self.w * (2 if x.shape[0] > 1 else 3)),
-        (_size_one, "_variant", lambda program, shapes: program),
+        (_size_one, "variant", lambda program, shapes: program),
         "the outputs for inputs_0 (1, 3)",
     ),
     "refused size of one": (
         lambda: nn.BatchNorm1d(3),
-        (_size_one, "_variant", lambda program, shapes: program),
+        (_size_one, "variant", lambda program, shapes: program),
         "the call for input (1, 3), which PyTorch refuses",
     ),
     "lost buffer": (

@@ -24,14 +24,18 @@ NOT_UNIQUE = re.compile(r"(new_)?empty.*|resize.*|linalg.(svd|eig|eigh|eigvals)|
 SIZED_BY_VALUES = set(
     "argwhere bincount combinations masked_select nonzero unique unique_consecutive".split()
 )
-VALUE_DEPENDENT = "DataDependent|DynamicOutputShape"
 # torch.export fails on every sample of these, since their Python code or their shapes read values.
 NOT_EXPORTABLE = set(
     """allclose corrcoef cov equal linalg.lstsq linalg.lstsq.grad_oriented nn.functional.ctc_loss
     nn.functional.gaussian_nll_loss nn.init.trunc_normal_""".split()
 )
 # PyTorch's trigamma loses digits near its poles, where a sample lies.
-TOLERANCES = {"polygamma": (2e-5, 1e-5)}
+TOLERANCES = dict.fromkeys(["polygamma", "special_polygamma"], (2e-5, 1e-5))
+# In place, these change a tensor's shape, which a model may not do to its input.
+RESHAPE_IN_PLACE = set(
+    """nn.functional.dropout3d resize_ resize_as_ squeeze squeeze.multiple t transpose
+    unsqueeze""".split()
+)
 # Their samples have window positions outside [0, 1], which the op refuses.
 REFUSED = {"nn.functional.fractional_max_pool2d": "random_samples must be in"}
 
@@ -80,7 +84,8 @@ def variants(name, oracle, call):
         yield written
     if info := opinfo.op_db().get(name):
         if info.inplace_variant and info.inplace_variant is not info.op:
-            yield lambda tensors: call.apply(info.inplace_variant, tensors)
+            prepare = torch.clone if name in RESHAPE_IN_PLACE else lambda tensor: tensor
+            yield lambda tensors: call.apply(info.inplace_variant, list(map(prepare, tensors)))
         if info.supports_out and len(results) == 1:
 
             def with_out(tensors):

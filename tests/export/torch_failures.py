@@ -8,6 +8,20 @@ FAILURES = {
     "DataDependent|DynamicOutputShape": """allclose corrcoef cov equal gru linalg.lstsq
         linalg.lstsq.grad_oriented nn.functional.ctc_loss nn.functional.gaussian_nll_loss
         nn.functional.one_hot nn.init.trunc_normal_""",
+    r"DynamicOutputShape.*\.out": "masked_select nonzero",
+    # They have no kernel that infers shapes.
+    "UnsupportedOperatorException": """binomial dirichlet_grad geqrf histogram histogramdd
+        histogramdd_bin_edges histogramdd_from_bin_cts histogramdd_from_bin_tensors
+        sample_dirichlet standard_gamma_grad""",
+    # PyTorch refuses these writes when it runs them, too.
+    "more than one element of the written-to": """broadcast_tensors broadcast_to expand expand_as
+        meshgrid.list_of_tensors meshgrid.variadic_tensors""",
+    "requires dtype Double": "float_power",
+    # Faults of its tracer, its decompositions and its file format.
+    "IndexError: list index": "as_strided as_strided.partial_views unsqueeze",
+    "tried to directly modify sizes": "resize_ resize_as_",
+    "expected to have an entirely functional graph": "nn.functional.affine_grid",
+    "Failed serializing node ceil": "nn.init.sparse_",
 }
 # For some options, the shapes that PyTorch infers for these are not those that its kernels give.
 WRONG_SHAPES = {"weight_norm_interface"}

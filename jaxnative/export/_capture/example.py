@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Mapping
+import types
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxnative.interop import to_torch
@@ -20,6 +21,8 @@ class Example(NamedTuple):
         positional: How many of them ``forward`` would also take by position.
         defaults: Those of ``forward``'s parameters, by name.
         shared: The places, among the leaves, of the tensors that shared memory with another.
+        method: The function that is called in place of the module, with that as its ``self``.
+        autocast: The half-precision dtype that the call runs in, as on a GPU.
     """
 
     args: tuple[Any, ...]
@@ -27,15 +30,37 @@ class Example(NamedTuple):
     positional: int
     defaults: dict[str, Any]
     shared: frozenset[int]
+    method: Callable[..., Any] | None = None
+    autocast: torch.dtype | None = None
+
+    def callee(self, module: torch.nn.Module) -> Callable[..., Any]:
+        return types.MethodType(self.method, module) if self.method else module
 
 
-def example_for(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | None) -> Example:
+def _half_precision(dtype: Any) -> torch.dtype | None:
+    import torch
+
+    name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    if dtype is not None and name not in ("bfloat16", "float16"):
+        raise ValueError(f"autocast must be jnp.bfloat16 or jnp.float16, got {dtype!r}")
+    return None if dtype is None else getattr(torch, name)
+
+
+def example_for(
+    callee: Any, args: Any, kwargs: Mapping[str, Any] | None, autocast: Any = None
+) -> tuple[torch.nn.Module, Example]:
+    """``callee`` is a module or a bound method of one."""
     import torch
     from torch.utils._pytree import tree_leaves, tree_map_only
 
+    module, method = (
+        (callee.__self__, callee.__func__) if inspect.ismethod(callee) else (callee, None)
+    )
     if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
         kind = type(module).__name__
-        raise TypeError(f"module must be a plain nn.Module or an ExportedProgram, got a {kind}")
+        raise TypeError(
+            f"module must be a plain nn.Module, a method of one or an ExportedProgram, got a {kind}"
+        )
     for name, each in module.named_modules():
         if isinstance(each, torch.jit.ScriptModule):
             raise TypeError(f"{name} is TorchScript; put the module that it came from in its place")
@@ -44,7 +69,7 @@ def example_for(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | 
     if not isinstance(kwargs, Mapping | None):
         raise TypeError(f"kwargs must be a mapping, got a {type(kwargs).__name__}")
     args = () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
-    parameters = inspect.signature(module.forward).parameters
+    parameters = inspect.signature(callee if method else module.forward).parameters
     rank = {name: index for index, name in enumerate(parameters)}
     named = dict(sorted((kwargs or {}).items(), key=lambda item: rank.get(item[0], len(rank))))
     following = itertools.takewhile(
@@ -60,4 +85,7 @@ def example_for(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | 
     storages = [torch.is_tensor(x) and x.untyped_storage().data_ptr() for x in tree_leaves(given)]
     shared = frozenset(i for i, each in enumerate(storages) if each and storages.count(each) > 1)
     defaults = {name: x.default for name, x in parameters.items() if x.default is not x.empty}
-    return Example(args, named, len(args) + len(list(following)), defaults, shared)
+    positional = len(args) + len(list(following))
+    return module, Example(
+        args, named, positional, defaults, shared, method, _half_precision(autocast)
+    )

@@ -11,8 +11,9 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from jaxnative.export._capture.patching.markers import markers
 from jaxnative.export._ir.graph import CHECKPOINT, Frame
-from jaxnative.export._read.fx import LABELS, STAMP, Stamp
+from jaxnative.export._read.fx import LABELS, SIDE, STAMP, Stamp
 
 if TYPE_CHECKING:
     import torch
@@ -140,6 +141,24 @@ class Recorder:
             for name, value in frame.f_locals.items():
                 if isinstance(value, torch.Tensor) and (slot := tracked.get(value)):
                     slot.proxy.node.meta.setdefault(LABELS, {}).setdefault(path, name)
+
+    def mark(self, side: str, tree: Any) -> None:
+        """Lists what a submodule is given or gives, in a node that nothing dispatches."""
+        import torch
+        from torch.fx.experimental.proxy_tensor import get_proxy_mode
+        from torch.utils._pytree import tree_flatten
+
+        if self.entry is None or not (mode := get_proxy_mode()):
+            return
+        leaves, spec = tree_flatten(tree)
+        slots = [mode.tracer.tensor_tracker.get(x) if torch.is_tensor(x) else None for x in leaves]
+        pairs = list(zip(leaves, slots, strict=True))
+        if all(slot or isinstance(x, int | float | str | None) for x, slot in pairs):
+            tensors = [slot.proxy.node for slot in slots if slot]
+            node = mode.tracer.create_node(
+                "call_function", markers().boundary.default, (tensors,), {}
+            )
+            node.meta[SIDE] = side, spec, [... if slot else x for x, slot in pairs]
 
     def note_branch(self, size: Any, answer: Any) -> None:
         """For a symbolic number that the model's code has turned into one of Python's."""

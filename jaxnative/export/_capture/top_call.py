@@ -33,14 +33,19 @@ class TopCall:
     Attributes:
         real: The module's own tensors.
         allow: With ``"python_state"`` also once a trace has found its changes harmless.
+        method: What to call in place of the module.
     """
 
     module: torch.nn.Module
     recorder: Recorder
     real: dict[str, torch.Tensor]
     allow: Collection[str]
+    method: Callable[..., Any] | None
 
     def __call__(self, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if self.method:  # The export has read its signature, and it may call the true forward.
+            vars(self.module).pop("forward", None)
+            forward = self.method
         fakes = held_tensors(self.module)
         before = Snapshot(self.module)
         states = repeatability.random_states(before)

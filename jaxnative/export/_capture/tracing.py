@@ -9,7 +9,7 @@ from collections.abc import Collection, Container, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxnative.export._capture.example import Example
-from jaxnative.export._capture.patching import torch_patches
+from jaxnative.export._capture.patching import autocast, torch_patches
 from jaxnative.export._capture.patching.interception import intercepting
 from jaxnative.export._capture.patching.markers import markers
 from jaxnative.export._capture.patching.recurrent import stand_ins
@@ -111,12 +111,15 @@ def _export_once(
 
     markers(), stand_ins()
     refuses_draws = "python_random" not in allow
+    forward = example.callee(module) if example.method else module.forward
+    top_call = TopCall(module, recorder, held_tensors(module), allow, example.method and forward)
     patches = [
-        *torch_patches.keywords_named(module, example.kwargs),
-        *torch_patches.for_nodes(recorder, TopCall(module, recorder, held_tensors(module), allow)),
+        *torch_patches.keywords_named(module, forward, example.kwargs),
+        *torch_patches.for_nodes(recorder, top_call),
         *torch_patches.for_gradients(recorder),
         *torch_patches.for_checks(),
         *torch_patches.for_state(recorder, refuses_draws=refuses_draws),
+        *(torch_patches.for_autocast() if example.autocast else ()),
     ]
     context: Any
     with contextlib.ExitStack() as stack:
@@ -126,6 +129,7 @@ def _export_once(
             torch.enable_grad(),
             torch.random.fork_rng(devices=[]),
             torch_patches.quiet(),
+            autocast.enabled(example.autocast) if example.autocast else contextlib.nullcontext(),
             *(torch_patches.replaced(*patch) for patch in patches),
             intercepting(recorder, may_give_up=may_give_up, refuses_draws=refuses_draws),
         ):

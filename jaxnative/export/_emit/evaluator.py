@@ -98,7 +98,7 @@ class Evaluator:
             self._traced[body] = jax.jit(run) if self._calls[body] > 1 else run, path
         function, first_path = self._traced[body]
         if node.origin.target == CHECKPOINT:
-            function = jax.checkpoint(function)
+            function = jax.checkpoint(function, policy=node.origin.scope[-1].policy)
         results, verdicts = function(*inputs)
         settle([_renamed(each, first_path, path) for each in verdicts], "Model")
         return results  # type: ignore[no-any-return]

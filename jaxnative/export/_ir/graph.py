@@ -14,6 +14,8 @@ from jaxnative.export._ir.sizes import Size
 
 CHECKPOINT = "checkpoint"
 """The ``kind`` of a frame that stands for a call of ``torch.utils.checkpoint``."""
+BOUNDARY = "boundary"
+"""The op of a node that only lists the ``leaves`` of a submodule's arguments or result."""
 
 
 class TensorType(NamedTuple):
@@ -61,11 +63,16 @@ class Literal:
 
 
 class Frame(NamedTuple):
-    """One call of a submodule. ``call`` tells it from other calls of the same one."""
+    """One call of a submodule. ``call`` tells it from other calls of the same one.
+
+    Attributes:
+        policy: For a checkpoint, what ``jax.checkpoint`` may keep.
+    """
 
     path: str
     kind: str
     call: str
+    policy: Callable[..., Any] | None = None
 
 
 class Origin(NamedTuple):

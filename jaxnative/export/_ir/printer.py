@@ -26,6 +26,8 @@ def format_graph(graph: Graph, indent: str = "") -> str:
                 return f"literal({hashlib.sha256(array.tobytes()).hexdigest()})"
             case list() | tuple():
                 return f"[{', '.join(map(shown, argument))}]"
+            case dict():
+                return f"{{{', '.join(f'{key}: {shown(x)}' for key, x in argument.items())}}}"
         return repr(argument)
 
     lines = [f"{indent}graph({', '.join(map(declared, graph.inputs))})"]

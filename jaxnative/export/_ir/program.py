@@ -36,10 +36,12 @@ class Alias(NamedTuple):
 
     Attributes:
         layouts: The weight's and the view's, in their common storage.
+        row: Which of the layers' weights it is, if ``weight`` is a stack of them.
     """
 
     weight: str
     layouts: tuple[Layout, Layout] | None = None
+    row: int | None = None
 
 
 class Input(NamedTuple):
@@ -119,6 +121,9 @@ class Program:
         registered: The user's functions, as they stood at conversion.
         lost_gradient: Why the graph's gradient is not the model's, if it is not.
         recapture: Records the module again, for inputs of the given shapes.
+        derivation: The program that this one is a change of, and what changes its pure graph.
+        scanned: The paths of the lists of layers that run as a loop.
+        stacks: For each stack of their weights, the names of its rows.
         cache: What is worked out from the program when it is first needed.
     """
 
@@ -134,6 +139,9 @@ class Program:
     written: tuple[str, ...] = ()
     trained: tuple[str, ...] = ()
     recapture: Callable[[Program, Mapping[str, Any]], Program] | None = None
+    derivation: tuple[Program, Callable[[Any], Any]] | None = None
+    scanned: tuple[str, ...] = ()
+    stacks: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     cache: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:

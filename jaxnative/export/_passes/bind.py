@@ -15,7 +15,7 @@ from jaxnative.export._rules.rule import is_operator, rule_of
 REGISTERED = "registered."
 """The prefix of a node that calls the user's function for an operator."""
 
-_MADE_BY_PASSES = frozenset("check cond hook scan while_loop with_backward".split())
+_MADE_BY_PASSES = frozenset("boundary check cond hook scan while_loop with_backward".split())
 _MODULES_NAMED = 3
 _SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
 _SMALLEST_SUBNORMAL = float(np.finfo(np.float32).smallest_subnormal)

@@ -1,5 +1,6 @@
 """Makes a ``call`` node of each call of a submodule, and has equal calls share one body."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,13 +21,22 @@ CALL = "call"
 """``args`` are the body and its operands. The last frame of the origin is the submodule's."""
 
 
-def outline(graph: Graph, keeps: Callable[[tuple[Frame, ...], Sequence[Node]], bool]) -> Graph:
+def outline(
+    graph: Graph, keeps: Callable[[tuple[Frame, ...], Sequence[Node]], bool], depth: int = 0
+) -> Graph:
     """A body has its caller's own values as its inputs and outputs.
 
     Args:
         keeps: Whether a call, given as its scope and its nodes, is worth a node of its own.
             A checkpoint always is.
+        depth: How many frames of each scope enclose the whole graph.
     """
+
+    def with_regions_outlined(node: Node) -> Node:
+        inner = functools.partial(outline, keeps=keeps, depth=len(node.origin.scope))
+        return node.map(Graph, inner) if node.regions else node
+
+    graph = Graph(graph.inputs, tuple(map(with_regions_outlined, graph.nodes)), graph.outputs)
     position = {id(node): index for index, node in enumerate(graph.nodes)}
     last_use = {x: index for index, node in enumerate(graph.nodes) for x in node.operands}
     last_use |= dict.fromkeys(values_in(graph.outputs), len(graph.nodes))
@@ -47,7 +57,7 @@ def outline(graph: Graph, keeps: Callable[[tuple[Frame, ...], Sequence[Node]], b
             found.append(Node(CALL, call, {}, outputs, Origin(scope[-1].kind, scope)))
         return found
 
-    return Graph(graph.inputs, tuple(grouped(graph.nodes, 0)), graph.outputs)
+    return Graph(graph.inputs, tuple(grouped(graph.nodes, depth)), graph.outputs)
 
 
 def share(graph: Graph) -> Graph:
@@ -61,6 +71,8 @@ def share(graph: Graph) -> Graph:
                 body = shared(node.args[0])
                 body = bodies.setdefault(_structure(body, len(node.origin.module)), body)
                 node = node.replace(args=(body, *node.args[1:]))
+            elif node.regions:
+                node = node.map(Graph, shared)
             nodes.append(node)
         return Graph(graph.inputs, tuple(nodes), graph.outputs)
 
@@ -79,12 +91,15 @@ def _structure(graph: Graph, prefix: int) -> Any:
             return "value", numbers[argument]
         if isinstance(argument, Literal):
             return "literal", argument.array.tobytes()
-        return "region", id(argument)
+        return "region", id(argument) if is_call else _structure(argument, prefix)
 
+    is_call = False
     parts: list[Any] = [tuple(map(declared, graph.inputs))]
     for node in graph.nodes:
+        is_call = node.op == CALL  # Its body is already shared.
         # As text, since 0.0 equals -0.0 and 1 equals True.
         arguments = repr(mapped(key, Value | Literal | Graph, (node.args, node.kwargs)))
         parts.append((node.op, arguments, node.x64, node.origin.module[prefix:]))
+        parts.append((node.origin.target, node.origin.scope[-1].policy) if is_call else None)
         parts.append(tuple(map(declared, node.outputs)))
-    return (*parts, tuple(map(key, graph.outputs)))
+    return (*parts, repr(mapped(key, Value, graph.outputs)))

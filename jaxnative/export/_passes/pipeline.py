@@ -15,7 +15,10 @@ from jaxnative.export._passes import effects, gradients, precision
 from jaxnative.export._passes.bind import REGISTERED
 from jaxnative.export._passes.flatten import NUMBER
 from jaxnative.export._passes.functionalize import Functional, functionalize
-from jaxnative.export._passes.simplify import simplify
+from jaxnative.export._passes.optional.attention import structure_attention
+from jaxnative.export._passes.optional.head import fuse_heads
+from jaxnative.export._passes.optional.layer_loop import roll_layers
+from jaxnative.export._passes.simplify import simplify, without_boundaries
 from jaxnative.export._passes.widths import choose_widths
 from jaxnative.export._rules.bounds import Bounds
 from jaxnative.export._rules.rule import rule_of
@@ -34,20 +37,26 @@ class Case(NamedTuple):
         dtypes: The inputs of the graph that come in another dtype than was recorded.
         sizes: The symbols' values, if what a write reaches depends on them.
         largest_size: A bound on the free sizes, from which those of integers follow.
+        is_printed: Whether the graph is for people, who have no use for a second way to the loss.
     """
 
     dtypes: tuple[tuple[Value, DType], ...]
     x64: bool
     sizes: tuple[tuple[Expr, int], ...] = ()
     largest_size: int = USUAL_LARGEST_SIZE
+    is_printed: bool = False
 
 
 def functional(program: Program, sizes: tuple[tuple[Expr, int], ...] = ()) -> Functional:
     """By default at the sizes of the example."""
-    at = Sizes({**program.signature.example, **dict(sizes)})
-    found: Functional = program.cached(
-        ("functional", sizes), lambda: functionalize(program.graph, at)
-    )
+
+    def compute() -> Functional:
+        if program.derivation:
+            parent, rewrite = program.derivation
+            return rewrite(functional(parent, sizes))  # type: ignore[no-any-return]
+        return functionalize(program.graph, Sizes({**program.signature.example, **dict(sizes)}))
+
+    found: Functional = program.cached(("functional", sizes), compute)
     return found
 
 
@@ -90,6 +99,7 @@ def _passes(program: Program, case: Case, updated: list[Value]) -> dict[str, Pas
         return choose_widths(graph, bounds, case.largest_size, [current[x] for x in updated])
 
     passes: dict[str, Pass | None] = {
+        "without_boundaries": without_boundaries,
         "place_hooks": gradients.place_hooks,
         "stop_gradients": functools.partial(
             gradients.stop_gradients, constant=constant, states=len(updated)
@@ -106,9 +116,15 @@ def _passes(program: Program, case: Case, updated: list[Value]) -> dict[str, Pas
         if floats
         else None,
         "simplify": simplify,
+        "structure_attention": structure_attention,
+        "fuse_heads": None if case.is_printed else fuse_heads,
         "choose_widths": None if case.x64 else widths,
         "propagate_checks": effects.propagate_checks,
         "thread_keys": effects.thread_keys,
+        **{
+            f"roll_layers {path}": functools.partial(roll_layers, path=path, x64=case.x64)
+            for path in program.scanned
+        },
         "select_calls": functools.partial(select_calls, x64=case.x64),
     }
     return {name: function for name, function in passes.items() if function}

@@ -3,8 +3,14 @@
 from typing import Any
 
 from jaxnative._core.dtypes import Kind, kind_of
-from jaxnative.export._ir.graph import Builder, Graph, Node, Value, rewrite, values_in
+from jaxnative.export._ir.graph import BOUNDARY, Builder, Graph, Node, Value, rewrite, values_in
 from jaxnative.export._rules.rule import rule_of
+
+
+def without_boundaries(graph: Graph) -> Graph:
+    nodes = (node for node in graph.nodes if node.op != BOUNDARY)
+    inner = (node.map(Graph, without_boundaries) if node.regions else node for node in nodes)
+    return Graph(graph.inputs, tuple(inner), graph.outputs)
 
 
 def simplify(graph: Graph) -> Graph:

@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxnative._core.dtypes import DType
 from jaxnative.export._ir.graph import (
+    BOUNDARY,
     Frame,
     Graph,
     Node,
@@ -47,6 +48,8 @@ STAND_INS = "jaxnative_aten"
 """The namespace of operators that stand in for ATen's during a capture, under the same names."""
 STAMP, LABELS = "jaxnative_stamp", "jaxnative_labels"
 """The keys under which the capture leaves a node's ``Stamp``, and its ``Value.labels``."""
+SIDE = "jaxnative_side"
+"""The key that makes a node a ``BOUNDARY``: which side, its pytree, and the leaves or ``...``."""
 
 
 class Stamp(NamedTuple):
@@ -258,6 +261,8 @@ class _Reader:
                 outputs = tuple(leaves(argument(node.args[0])))
             elif node.target is operator.getitem:
                 values[node] = values[node.args[0]][node.args[1]]
+            elif SIDE in node.meta:
+                nodes.append(self._boundary(node, argument(node.args[0])))
             elif node.op == "call_function":
                 values[node] = self._declared(node.name, example)
                 args, kwargs = argument(node.args), {k: argument(x) for k, x in node.kwargs.items()}
@@ -272,6 +277,13 @@ class _Reader:
             if isinstance(values.get(node), Value):
                 values[node].labels |= node.meta.get(LABELS, {})
         return Graph(tuple(inputs), tuple(nodes), outputs)
+
+    def _boundary(self, node: torch.fx.Node, tensors: list[Any]) -> Node:
+        side, spec, constants = node.meta[SIDE]
+        remaining = iter(tensors)
+        given = [next(remaining) if each is ... else each for each in constants]
+        arguments = {"side": side, "nest": _nest(spec), "leaves": given}
+        return self._stamped(Node("a call", (), arguments), node).replace(op=BOUNDARY)
 
     def _stamped(self, node: Node, source: torch.fx.Node) -> Node:
         if stamp := source.meta.get(STAMP):

@@ -105,7 +105,7 @@ def with_aliases(graph: Graph, stored: Sequence[Stored], aliases: Mapping[str, A
     values = {each.name: each.value for each in stored}
     builder, replaced = Builder(), {}
     for name, value in values.items():
-        weight, layouts = aliases.get(name, Alias(name))
+        weight, layouts, _ = aliases.get(name, Alias(name))
         if weight == name:
             continue
         replaced[value] = source = values[weight]

@@ -88,8 +88,8 @@ CALLS: dict[str, Callable[..., Call]] = {
     "fold_in": _in_order("jax.random.fold_in"),
     **{
         name: _in_order(f"runtime.{name}")
-        for name in """check cond nan_unless refuse_gradient scan storage while_loop with_backward
-        with_gradient_of""".split()
+        for name in """check chunked_gradient cond fold_in_each nan_unless refuse_gradient scan
+        storage while_loop with_backward with_gradient_of""".split()
     },
 }
 """By the op's name. Each takes the node's arguments by their names."""

@@ -55,6 +55,12 @@ def key_stream(key: Array | None) -> Iterator[Array]:
     return (jax.random.fold_in(key, number) for number in itertools.count())
 
 
+def fold_in_each(key: Array, start: int, step: int, count: int) -> Array:
+    """The keys of one draw in each of ``count`` layers, as ``key_stream`` would give them."""
+    numbers = start + step * jnp.arange(count, dtype=jnp.uint32)
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
+
+
 def storage(x: Array, strides: Sequence[int], offset: int) -> Array:
     """The memory of a tensor with these strides, as a vector. What lies in its gaps is unknown."""
     layout = Layout(x.shape, tuple(strides), offset)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxnative._core.compilation import compiled
 from jaxnative._core.dims import check_min_ndim, check_shape
@@ -191,6 +192,7 @@ def linear_cross_entropy(
     ignore_index: int | None = None,
     label_smoothing: Scalar = 0.0,
     options: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Array:
     """``cross_entropy`` of the logits that a linear layer makes of ``input``.
 
@@ -201,6 +203,7 @@ def linear_cross_entropy(
             ``reduction="none"`` or float16 they are made again for the gradient. Give the number
             of rows, or PyTorch's ``LinearCrossEntropyOptions``, of which only
             ``batch_chunk_size`` is read.
+        dtype: That of the loss, such as float32 for a model in bfloat16. PyTorch lacks it.
 
     >>> head = jnp.array([[0.0], [-25.0]])
     >>> F.linear_cross_entropy(jnp.array([[2.0], [4.0]]), head, jnp.array([1, 1]), options=1)
@@ -214,7 +217,7 @@ def linear_cross_entropy(
         None if type(label_smoothing) in (int, float) and not label_smoothing else label_smoothing
     )
     layer, loss = (input, linear_weight, linear_bias), (weight, ignore_index, smoothing)
-    return _linear_cross_entropy(*layer, target, *loss, reduction, options is not None, rows)
+    return _linear_cross_entropy(*layer, target, *loss, reduction, options is not None, rows, dtype)
 
 
 def _logits_shape(input: Array, linear_weight: Array, linear_bias: Array | None) -> tuple[int, ...]:
@@ -242,8 +245,12 @@ def _linear_cross_entropy(
     reduction: str,
     chunked: bool,
     rows: int | None,
+    dtype: DTypeLike | None,
 ) -> Array:
     shape = _logits_shape(input, linear_weight, linear_bias)
+    result = input.dtype if dtype is None else jnp.dtype(dtype)
+    if not jnp.issubdtype(result, jnp.floating):
+        raise TypeError(f"dtype must be a floating dtype, got {result}")
 
     def logits_of(x: Array, linear_weight: Array, linear_bias: Array | None) -> Array:
         logits = product_in(
@@ -256,9 +263,10 @@ def _linear_cross_entropy(
             raise ValueError(f"ignore_index must be None with probabilities, got {ignore_index}")
         share = 0.0 if label_smoothing is None else label_smoothing
         options: dict[str, Any] = {"reduction": reduction, "label_smoothing": share}
-        loss = cross_entropy(
-            logits_of(input, linear_weight, linear_bias), target, weight, **options
-        )
+        logits = logits_of(input, linear_weight, linear_bias)
+        if dtype is not None:
+            return cross_entropy(logits.astype(result), target, weight, **options).astype(result)
+        loss = cross_entropy(logits, target, weight, **options)
         return loss.astype(result_type(input, target, input if weight is None else weight))
 
     ignored = -100 if ignore_index is None else ignore_index
@@ -272,7 +280,7 @@ def _linear_cross_entropy(
 
     if not (chunked and input.ndim == 2 and may_cut(input) and may_cut(linear_weight)):
         losses = losses_of((linear_weight, linear_bias), (input, targets))
-        return reduced(losses, reduction, input.dtype, targets.weights)
+        return reduced(losses, reduction, result, targets.weights)
     # By default a chunk's logits take as much memory as the input.
     rows = rows or max(input.size // max(math.prod(shape[1:]), 1), _SMALLEST_CHUNK)
     # In float16 a gradient must be scaled before it is rounded, so it must wait for its scale.
@@ -284,7 +292,7 @@ def _linear_cross_entropy(
     else:
         term, matrix = functools.partial(_chunk_loss, shape[1:]), lax.collapse(linear_weight, 0, -1)
         losses = total_loss(term, input, matrix, targets, (linear_bias, by_class, smoothing), rows)
-    return reduced(losses, reduction, input.dtype, targets.weights)
+    return reduced(losses, reduction, result, targets.weights)
 
 
 def _chunk_loss(shape: tuple[int, ...], logits: Array, targets: Targets, shared: Any) -> Array:

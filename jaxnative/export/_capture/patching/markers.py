@@ -27,6 +27,7 @@ _MARKERS: dict[str, tuple[str, Callable[..., Any]]] = {
         "bool is_hook) -> Tensor[]",
         _end_backward,
     ),
+    "boundary": ("(Tensor[] tensors) -> ()", _nothing),
     "rebind": ("(Tensor buffer, Tensor value) -> ()", _nothing),
     "set_requires_grad": ("(Tensor tensor, bool flag) -> ()", _nothing),
 }

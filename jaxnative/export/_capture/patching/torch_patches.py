@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxnative.export._capture.patching import autograd
+from jaxnative.export._capture.patching import autocast, autograd
 from jaxnative.export._capture.recorder import Recorder, author_of
 from jaxnative.export._capture.repeatability import refuse_draw
 
@@ -43,22 +43,24 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
         yield
     finally:
         if before is _ABSENT:
-            delattr(owner, name)
+            if name in vars(owner):
+                delattr(owner, name)
         else:
             setattr(owner, name, before)
 
 
-def keywords_named(module: torch.nn.Module, names: Iterable[str]) -> list[Patch]:
-    """Lists in ``forward``'s signature the keywords that its ``**kwargs`` would take.
+def keywords_named(
+    module: torch.nn.Module, forward: Callable[..., Any], names: Iterable[str]
+) -> list[Patch]:
+    """Shows the export the signature of ``forward``, with the keywords for ``**kwargs``.
 
     With free sizes, the export counts each of those twice, and fails.
     """
-    forward = module.forward
     signature = inspect.signature(forward)
     listed = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
     extra = [name for name in names if name not in signature.parameters]
     if not extra or len(listed) == len(signature.parameters):
-        return []
+        return [] if forward == module.forward else [(module, "forward", forward)]
 
     @functools.wraps(forward)
     def named(*args: Any, **kwargs: Any) -> Any:
@@ -92,7 +94,10 @@ def for_nodes(recorder: Recorder, call_top: Callable[..., Any]) -> list[Patch]:
         if not path:
             return call_module(module, *args, **kwargs)
         with recorder.within(path, type(module).__name__, sys._getframe()):
-            return call_module(module, *args, **kwargs)
+            recorder.mark("arguments", (args, kwargs))
+            result = call_module(module, *args, **kwargs)
+            recorder.mark("result", result)
+            return result
 
     def noting(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def call(size: Any) -> Any:
@@ -151,6 +156,12 @@ def for_gradients(recorder: Recorder) -> list[Patch]:
             functools.partial(autograd.ModuleHooks, recorder),
         ),
     ]
+
+
+def for_autocast() -> list[Patch]:
+    from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode as Tracing
+
+    return [(Tracing, "__torch_dispatch__", autocast.as_on_gpu(Tracing.__torch_dispatch__))]
 
 
 def for_checks() -> list[Patch]:

@@ -38,9 +38,13 @@ def print_source(program: Program, graph: Graph, conditions: list[Size]) -> str:
     """``graph`` is a lowered one of ``program``, and holds where the sizes meet ``conditions``."""
     *inputs, key = graph.inputs
     draws = [node for node in graph.nodes if key in node.operands]
+    # A scan takes its keys all at once, so then each draw's key is spelled out.
+    draws *= all(node.op == "jax.random.fold_in" for node in draws)
     keys = [node.results[0] for node in draws]
-    nodes = tuple(_renested(node) for node in _with_new_axes(graph) if key not in node.operands)
-    graph = Graph((*inputs, *keys), nodes, graph.outputs)
+    nodes = tuple(
+        map(_renested, (x for x in _with_new_axes(graph) if not (keys and key in x.operands)))
+    )
+    graph = Graph((*inputs, *(keys or [key])), nodes, graph.outputs)
     weights = Weights(program, graph)
     graph = outline(graph, _is_worth_a_function)
     structure_of = functools.partial(_structure, program, {})
@@ -48,6 +52,7 @@ def print_source(program: Program, graph: Graph, conditions: list[Size]) -> str:
         weights, frozenset(keys), name_symbols(program.signature), structure_of, stems_in(graph)
     )
     top = Function("apply", "", "", graph, context)
+    top.variables[key] = "key"
     entry = Entry(program, top, conditions)
     body = "\n\n\n".join([*define_callees(top, program.signature.arguments), entry.text()])
     tokens = tokenize.generate_tokens(io.StringIO(body).readline)
@@ -81,6 +86,10 @@ def _with_new_axes(graph: Graph) -> list[Node]:
     return nodes
 
 
+def _tidied(region: Graph) -> Graph:
+    return Graph(region.inputs, tuple(map(_renested, _with_new_axes(region))), region.outputs)
+
+
 def _renested(node: Node) -> Node:
     """Without the calls of submodules that belong elsewhere, whose weights the caller lacks."""
     scope: list[Frame] = []
@@ -88,7 +97,8 @@ def _renested(node: Node) -> Node:
         outer = scope[-1].path if scope else ""
         if is_under(frame.path, outer) or (frame.path == outer and frame.kind == CHECKPOINT):
             scope.append(frame)
-    return node.replace(origin=node.origin._replace(scope=tuple(scope)))
+    node = node.replace(origin=node.origin._replace(scope=tuple(scope)))
+    return node.map(Graph, _tidied) if node.regions else node
 
 
 def _is_worth_a_function(scope: tuple[Frame, ...], nodes: Sequence[Node]) -> bool:

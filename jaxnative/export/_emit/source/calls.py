@@ -59,6 +59,9 @@ def _argument(value: Any, name: str, spell: Spell, *, is_default: bool = False) 
         return spell(value)
     if isinstance(value, Literal):
         return _elements(value.array)
+    if isinstance(value, dict):
+        pairs = (code(literal(key), ": ", _argument(x, "value", spell)) for key, x in value.items())
+        return code(Brackets("{", tuple(pairs), "}"))
     if any(isinstance(each, Value | Expr) for each in leaves(value)):
         items = (_argument(each, "size", spell) for each in value)
         return listed(items) if isinstance(value, list) else tupled(items)

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import jax
+
 from jaxnative._aten.table import result_names
 from jaxnative.export._emit.source import calls
 from jaxnative.export._emit.source.code import (
@@ -78,7 +80,11 @@ class Function:
             for name, region in _regions(node):
                 own = node.origin.module
                 self.callees[region] = Function(
-                    name, own if node.op == CALL else None, own, region, context
+                    name,
+                    own if node.op == CALL and path is not None else None,
+                    own,
+                    region,
+                    context,
                 )
         weights = context.weights
         given = [x for x in graph.inputs if x not in context.keys]
@@ -165,7 +171,8 @@ class Function:
         ]
         call = called(callee.name, arguments)
         if node.origin.target == CHECKPOINT:
-            return code(called("jax.checkpoint", [code("lambda: ", call)]), "()")
+            arguments = [code("lambda: ", call), *_policy(node.origin.scope[-1].policy)]
+            return code(called("jax.checkpoint", arguments), "()")
         return call
 
     def _weights_of(self, callee: Function) -> Code:
@@ -357,6 +364,15 @@ def _regions(node: Node) -> list[tuple[str, Graph]]:
         else "backward"
     )
     return list(zip(names.get(node.op, (default,)), node.regions, strict=False))
+
+
+def _policy(policy: Any) -> list[Code]:
+    names = [name for name, each in vars(jax.checkpoint_policies).items() if each is policy]
+    if policy is not None and not names:
+        raise ValueError(
+            f"the policy {policy!r} has no name in jax.checkpoint_policies, and cannot be printed"
+        )
+    return [code(f"policy=jax.checkpoint_policies.{names[0]}")] if policy else []
 
 
 def stems_in(graph: Graph) -> frozenset[str]:

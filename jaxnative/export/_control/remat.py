@@ -1,0 +1,43 @@
+"""Has submodules computed again in the backward pass, so that their activations are not kept."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from jaxnative.export._control.derivation import derive, matching, submodules
+from jaxnative.export._ir.graph import CHECKPOINT, Frame, Graph, Node
+from jaxnative.export._ir.program import Program
+from jaxnative.export._passes.functionalize import Functional
+
+Policy = Callable[..., Any] | None
+
+
+def remat(program: Program, patterns: Sequence[str], policy: Policy) -> Program:
+    if policy is not None and not callable(policy):
+        raise TypeError(f"policy must be one of jax.checkpoint_policies, got {policy!r}")
+    return _remat(program, frozenset(matching(patterns, submodules(program.graph))), policy)
+
+
+def _remat(program: Program, paths: Collection[str], policy: Policy) -> Program:
+    options: dict[str, Any] = {"paths": paths, "policy": policy}
+    return derive(
+        program, functools.partial(_rewrite, **options), functools.partial(_remat, **options)
+    )
+
+
+def _rewrite(pure: Functional, paths: Collection[str], policy: Policy) -> Functional:
+    def marked(node: Node) -> Node:
+        scope: list[Frame] = []
+        for frame in node.origin.scope:
+            if frame.call.endswith(CHECKPOINT) and frame.path in paths:
+                continue  # The new policy replaces that of an earlier call of remat.
+            scope.append(frame)
+            if frame.path in paths and frame.kind != CHECKPOINT:
+                scope.append(Frame(frame.path, CHECKPOINT, frame.call + CHECKPOINT, policy))
+        node = node.replace(origin=node.origin._replace(scope=tuple(scope)))
+        return node.map(Graph, within) if node.regions else node
+
+    def within(graph: Graph) -> Graph:
+        return Graph(graph.inputs, tuple(map(marked, graph.nodes)), graph.outputs)
+
+    return pure._replace(graph=within(pure.graph))
