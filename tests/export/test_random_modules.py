@@ -13,6 +13,8 @@ from tests.export.conversion import assert_follows, loss_of, printed, rows
 from tests.export.test_gradients import Doubled, Exp, Scaled
 
 EXAMPLE, BATCHES = 4, (4, 4, 4, 6, 1)
+# These have a Function that returns its input without gradients, or a hook after a write.
+RARE_SEEDS = (24, 61, 73, 353)
 
 
 def hooked(self, x, y):
@@ -141,7 +143,7 @@ def mixture(seed, length=8):
 
 @pytest.mark.parametrize("part", range(4))
 def test_random_modules_follow_pytorch(part, exhaustive, subtests):
-    for seed in range(part, 400 if exhaustive else 12, 4):
+    for seed in range(part, 400, 4) if exhaustive else (part, part + 4, RARE_SEEDS[part]):
         with subtests.test(seed=seed):
             steps = mixture(seed)
             model = export.from_torch(Mixture(steps), rows(EXAMPLE))

@@ -156,8 +156,12 @@ def with_backward(
         for place, each in enumerate(given)
         if is_differentiable(each) and _place_of(each, context.non_differentiable) is None
     ]
-    if not (recorder.records_gradients and inputs and places):
-        return result
+    places *= bool(recorder.records_gradients and inputs)
+    for place, each in enumerate(given):
+        if is_differentiable(each) and place not in places:
+            given[place] = each.detach()  # It may be an input, which has a gradient of its own.
+    if not places:
+        return tuple(given) if isinstance(result, tuple) else given[0]
     outputs = [given[place] for place in places]
 
     def run(stand_ins: list[Any], gradients: list[Any]) -> list[Any]:

@@ -48,13 +48,14 @@ class _Functionalizer:
         self._writers: dict[MutableTensor, Node] = {}
         self._rebound: dict[MutableTensor, Value] = {}
         self._last_flags: dict[Value, Any] = {}
-        self._depends_on_sizes = False
+        self._depends_on_sizes = self._has_hooks = False
 
     def run(self, graph: Graph) -> Functional:
         for value in graph.inputs:
             self._tensors[value] = self._fresh(value)
         inputs = self._inputs = dict(self._tensors)
         self._freeze_for_good(graph)
+        self._has_hooks = any(node.op == "hook" for node in graph.nodes)
         for node in graph.nodes:
             self._builder.origin = node.origin
             try:
@@ -159,7 +160,8 @@ class _Functionalizer:
             if value.tensor.shape != target.type.shape:  # PyTorch gives such an out new storage.
                 results.append(self._fresh(value))
                 continue
-            target.write(value, with_gradient=pure.grad and not updates_statistics)
+            with_gradient = pure.grad and not updates_statistics
+            target.write(value, with_gradient=with_gradient, rereads=self._has_hooks)
             self._writers.setdefault(target.lineage()[-1], pure)
             results.append(target)
         return [each and self._fresh(each) for each in fresh] or results

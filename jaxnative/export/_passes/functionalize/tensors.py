@@ -107,8 +107,13 @@ class MutableTensor:
         """Takes ``value`` as current, and tells no other tensor."""
         self._value, self._seen = value, self.storage.writes
 
-    def write(self, value: Value, *, with_gradient: bool = True) -> None:
-        """``value`` must have this tensor's shape and dtype."""
+    def write(self, value: Value, *, with_gradient: bool = True, rereads: bool = False) -> None:
+        """``value`` must have this tensor's shape and dtype.
+
+        Args:
+            rereads: Whether views are taken anew from the written base, as autograd takes them. It
+                costs more, and only a hook can tell, which must not see the base's gradient.
+        """
         old = self.read()
         value = value if with_gradient else with_gradient_of(self.builder, old, value)
         self.storage.writes += 1
@@ -116,7 +121,8 @@ class MutableTensor:
         while rule := lineage[start].rule:
             stop = self._next_parent(lineage, start)
             parent = lineage[stop]._value  # The read above made each of these current.
-            if stop == start + 1 and not rule.overlaps:
+            is_kept = lineage[start].is_detached or not rereads
+            if stop == start + 1 and is_kept and not rule.overlaps:
                 lineage[start].assume(value)
             if stop == start + 1 and rule.write:
                 value = rule.write(parent, value)
