@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from benchmarks import training
 from benchmarks.models import __main__ as command
 from benchmarks.models import contests, modules
 
@@ -21,3 +22,10 @@ def test_a_step_that_changes_nothing_is_refused():
     module, *_ = contests._prepared(TINY)
     with pytest.raises(AssertionError):
         contest.check((dict(module.named_parameters()), {}), contest.pytorch())
+
+
+def test_the_training_benchmark_prints_each_form(capsys):
+    training.main("--layers 2 --width 8 --vocabulary 64 --turns 1".split())
+    printed = capsys.readouterr().out
+    assert all(f"| 2 layers, {form} |" in printed for form in training.FORMS)
+    assert "| From its logits |" in printed

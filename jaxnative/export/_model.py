@@ -150,7 +150,10 @@ class Model(HasFrozenFields):
             name: x.dtype
             for name, x in gather(program, self.params, self.buffers, self.buffers).items()
         }
-        graph = lower(program, usual_case(program, held)._replace(is_printed=True))
+        # A reader has no use for a second way to the loss.
+        graph = lower(
+            program, usual_case(program, held)._replace(skipped=frozenset({"fuse_heads"}))
+        )
         REGISTERED.update(replacement.functions_of(program))
         return print_source(program, graph, size_conditions(program))
 

@@ -14,7 +14,7 @@ from jaxnative.export._ir.program import Program, Role, Signature, Weight
 from jaxnative.export._ir.sizes import Sizes
 from jaxnative.export._ir.verifier import verify
 from jaxnative.export._passes.backward import outline_backwards
-from jaxnative.export._passes.bind import bind, obstacles
+from jaxnative.export._passes.bind import REGISTERED, bind, obstacles
 from jaxnative.export._passes.flatten import flatten
 from jaxnative.export._passes.functionalize import REQUIRES_GRAD, Functional, functionalize
 from jaxnative.export._passes.simplify import without_boundaries, without_dead_code
@@ -88,6 +88,7 @@ def prepare(
                 f"the model writes to its input {name}, which in the example is the same tensor as "
                 "another; a JAX array has no aliases, so give the example a clone"
             )
+    called = {node.op for node in graph.walk()}
     outputs = without_dead_code(without_boundaries(pure.graph), keeps_checks=False)
     return Program(
         graph,
@@ -97,7 +98,7 @@ def prepare(
         {name: x for name, x in aliases.items() if x.weight in names},
         recording.state_dict,
         recording.training,
-        dict(registered),
+        {name: x for name, x in registered.items() if REGISTERED + name in called},
         "" if "graph_gradient" in allow else _refusal(recording.lost_gradient),
         written=tuple(
             x.name for x in held if x.value in pure.updates and x.role is not Role.PARAMETER

@@ -32,12 +32,14 @@ def run(
     key: Array | None,
     watch: Watcher | None = None,
     lowered_at: Sizes | None = None,
+    skipped: frozenset[str] = frozenset(),
 ) -> Results:
     """Evaluates ``program`` on arrays whose shapes give ``sizes``.
 
     Args:
         watch: With one, each node is evaluated where it stands, and none in a shared body.
         lowered_at: Other sizes than ``sizes``, whose pure graph is to be used.
+        skipped: As in a ``Case``.
     """
     require_all(used_weights(program), weights)
     arrays = {}
@@ -48,7 +50,7 @@ def run(
         arrays[value] = in_accepted_dtype(name, inputs[name], value.tensor.dtype)
     case = case_of(
         program, {value: array.dtype for value, array in arrays.items()}, lowered_at or sizes
-    )
+    )._replace(skipped=skipped)
     graph = lower(program, case) if watch else outlined(program, case)
     if key is None and graph.inputs[-1] in graph.users:
         raise TypeError(
@@ -87,15 +89,16 @@ def trace(
     program: Program,
     sizes: Sizes,
     lowered_at: Sizes | None = None,
+    skipped: frozenset[str] = frozenset(),
 ) -> Any:
-    """The jaxpr of a call with the usual dtypes. ``lowered_at`` is as for ``run``."""
+    """The jaxpr of a call with the usual dtypes. The options are as for ``run``."""
     dtypes = usual_dtypes(program, {})
 
     def shaped(value: Value) -> Any:
         return jax.core.ShapedArray(sizes.shape(value.tensor.shape), dtypes[value])
 
     def call(weights: Any, inputs: Any) -> Results:
-        return run(program, sizes, weights, inputs, jax.random.key(0), lowered_at=lowered_at)
+        return run(program, sizes, weights, inputs, jax.random.key(0), None, lowered_at, skipped)
 
     weights = {name: shaped(weight.value) for name, weight in program.weights.items()}
     return jax.make_jaxpr(call)(

@@ -5,6 +5,7 @@ another branch at 1. The capture lists the branches. Where one fails, the module
 """
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from jaxnative.export import _inputs
 from jaxnative.export._emit.evaluator import ShapeMismatchError
 from jaxnative.export._ir.program import Program
 from jaxnative.export._ir.sizes import Expr, Size, Sizes, apply, symbols_of
+from jaxnative.export._passes.pipeline import FOR_SPEED
 from jaxnative.export._running import trace
 
 T = TypeVar("T")
@@ -132,9 +134,11 @@ def special_at_one(program: Program, *, by_shapes: bool) -> list[Expr]:
 def _is_alike(program: Program, sizes: Sizes) -> bool:
     """Whether the example's graph traces to the same as the right one for ``sizes``."""
     shapes = _inputs.shapes_at(program.signature, sizes)
+    # A pass for speed may see more in a graph that was recorded at a size of 1.
+    plain = functools.partial(trace, skipped=FOR_SPEED)
     try:
-        usual = trace(program, sizes, Sizes(program.signature.example))
-        return _text(usual) == _text(with_fitting_program(program, shapes, trace))
+        usual = plain(program, sizes, Sizes(program.signature.example))
+        return _text(usual) == _text(with_fitting_program(program, shapes, plain))
     except ValueError:  # The model itself refuses these sizes, or the graph does not fit them.
         return False
 

@@ -27,6 +27,8 @@ USUAL_LARGEST_SIZE = 2**24
 STEP_COUNTER = "num_batches_tracked"
 """Batch norm's count of steps, which no run takes near 2^31."""
 
+FOR_SPEED = frozenset({"structure_attention", "fuse_heads"})
+
 Pass = Callable[[Graph], Graph]
 
 
@@ -37,14 +39,14 @@ class Case(NamedTuple):
         dtypes: The inputs of the graph that come in another dtype than was recorded.
         sizes: The symbols' values, if what a write reaches depends on them.
         largest_size: A bound on the free sizes, from which those of integers follow.
-        is_printed: Whether the graph is for people, who have no use for a second way to the loss.
+        skipped: The passes for speed that are left out.
     """
 
     dtypes: tuple[tuple[Value, DType], ...]
     x64: bool
     sizes: tuple[tuple[Expr, int], ...] = ()
     largest_size: int = USUAL_LARGEST_SIZE
-    is_printed: bool = False
+    skipped: frozenset[str] = frozenset()
 
 
 def functional(program: Program, sizes: tuple[tuple[Expr, int], ...] = ()) -> Functional:
@@ -117,7 +119,7 @@ def _passes(program: Program, case: Case, updated: list[Value]) -> dict[str, Pas
         else None,
         "simplify": simplify,
         "structure_attention": structure_attention,
-        "fuse_heads": None if case.is_printed else fuse_heads,
+        "fuse_heads": fuse_heads,
         "choose_widths": None if case.x64 else widths,
         "propagate_checks": effects.propagate_checks,
         "thread_keys": effects.thread_keys,
@@ -127,7 +129,9 @@ def _passes(program: Program, case: Case, updated: list[Value]) -> dict[str, Pas
         },
         "select_calls": functools.partial(select_calls, x64=case.x64),
     }
-    return {name: function for name, function in passes.items() if function}
+    return {
+        name: function for name, function in passes.items() if function and name not in case.skipped
+    }
 
 
 def select_calls(graph: Graph, *, x64: bool) -> Graph:
