@@ -71,11 +71,18 @@ def with_adapters(module: Any, options: argparse.Namespace) -> Any:
     return peft.get_peft_model(module, config)
 
 
-def convert(module: Any, length: int) -> export.Model:
+def convert(module: Any, length: int, share: export.Model | None = None) -> export.Model:
     """A model whose ``params`` are the adapters. The frozen base is in its ``buffers``."""
     batch = padded_batch([[0] * length, [0]], 2, length, (0,))
     tensors = {name: torch.tensor(x, dtype=torch.int64) for name, x in batch.items()}
-    return export.from_torch(module, (), tensors | {"use_cache": False})
+    return export.from_torch(module, (), tensors | {"use_cache": False}, share=share)
+
+
+def with_remat(model: export.Model, module: Any) -> export.Model:
+    """A model that keeps only each block's input, and recomputes the rest for the gradient."""
+    lists = {name: len(x) for name, x in module.named_modules() if type(x) is torch.nn.ModuleList}
+    blocks = max(lists, key=lists.__getitem__)  # It ends in "h" in GPT-2, and "layers" in Llama.
+    return model.remat(f"{blocks}.*")
 
 
 def make_step(model: export.Model, optimizer: optim.Optimizer[Any]) -> Callable[..., Any]:
@@ -88,7 +95,7 @@ def make_step(model: export.Model, optimizer: optim.Optimizer[Any]) -> Callable[
     def step(params: Params, state: Any, buffers: Params, batch: Batch, key: Array) -> Any:
         def loss_of(params: Params) -> tuple[Array, Params]:
             outputs, updated = model.apply(params, buffers, **batch, key=key)
-            return outputs["loss"], {name: updated[name] for name in model._program.written}
+            return outputs["loss"], {name: updated[name] for name in model.written}
 
         (loss, written), grads = jax.value_and_grad(loss_of, has_aux=True)(params)
         params, state = optimizer.step(params, optim.clip_grad_norm(grads, 1.0)[0], state)
@@ -99,7 +106,8 @@ def make_step(model: export.Model, optimizer: optim.Optimizer[Any]) -> Callable[
 
 def train_adapters(module: Any, train: Rows, held_out: Rows, options: argparse.Namespace) -> Any:
     """Trains the module's adapters, and returns each step's loss."""
-    training, evaluating = (convert(module.train(mode), options.length) for mode in (True, False))
+    training = with_remat(convert(module.train(), options.length), module)
+    evaluating = convert(module.eval(), options.length, share=training)
     optimizer = optim.AdamW(lr=lambda count: options.lr * (1 - count / options.steps))
     step = make_step(training, optimizer)
     params, buffers, state = training.params, training.buffers, optimizer.init(training.params)

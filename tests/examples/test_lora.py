@@ -87,7 +87,7 @@ def test_peft_loads_what_was_learned_in_jax(tokenizer, tmp_path, capsys, monkeyp
 @pytest.mark.optimised
 def test_the_step_copies_no_frozen_weight():
     module = lora.with_adapters(llama(256), lora.read_options(["--rank=1"]))
-    model, opt = lora.convert(module, 2), optim.AdamW()
+    model, opt = lora.with_remat(lora.convert(module, 2), module), optim.AdamW()
     arguments = model.params, opt.init(model.params), model.buffers
     batch = lora.padded_batch([[1, 2]], 2, 2, (0,))
     compiled = lora.make_step(model, opt).lower(*arguments, batch, jax.random.key(0)).compile()
