@@ -83,6 +83,7 @@ def test_a_scanned_llama_gives_the_unrolled_ones_draws_and_gradients():
     assert model.params["model.layers.*.mlp.up_proj.weight"].shape == (6, 24, 16)
     assert loops(model, **IDS, key=jax.random.key(0)) == [6]
     assert_same_model(model, llama(), **IDS)
+    assert activations(model) < activations(llama()) / 2
     model = model.remat("*.mlp")
     assert_same_model(model, llama(), **IDS, apply=printed(model))
 

@@ -5,7 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
+
 from jaxnative.export._ir.graph import (
+    CHECKPOINT,
     Builder,
     Frame,
     Graph,
@@ -147,7 +150,11 @@ class _Loop:
         if not self._x64 and any(map(is_wide, (*inputs, *stacked.values()))):
             raise _CannotLoopError("64-bit values pass through them; turn on jax_enable_x64")
         outputs = tuple(turns[0].results[place] for place in (*carried.values(), *stacked))
-        body = Graph(inputs, (*self._rows, *map(self._renamed, turns[0].nodes)), outputs)
+        body = Graph(
+            inputs,
+            (*self._rows, *map(self._renamed, _saving_products(turns[0].nodes, self._path))),
+            outputs,
+        )
         arguments = {
             "body": body,
             "carried": list(carried),
@@ -261,6 +268,29 @@ class _Loop:
             x._replace(path=pattern.sub(lambda _: f"{prefix}*", x.path)) for x in node.origin.scope
         )
         return node.replace(origin=node.origin._replace(scope=scope))
+
+
+def _saving_products(nodes: Sequence[Node], path: str) -> Sequence[Node]:
+    """Has each layer keep only its matrix products for the backward pass, unless it has a remat.
+
+    A loop stores every activation, where unrolled layers let XLA compute the cheap ones again.
+    """
+    if any(frame.kind == CHECKPOINT for node in nodes for frame in node.origin.scope):
+        return nodes
+    policy = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
+    if any("conv" in node.op for node in nodes):
+        policy = jax.checkpoint_policies.dots_saveable
+
+    def marked(node: Node) -> Node:
+        if not (layer := layer_of(node, path)):
+            return node
+        scope, place = node.origin.scope, node.origin.scope.index(layer) + 1
+        frame = Frame(layer.path, CHECKPOINT, layer.call + CHECKPOINT, policy)
+        return node.replace(
+            origin=node.origin._replace(scope=(*scope[:place], frame, *scope[place:]))
+        )
+
+    return list(map(marked, nodes))
 
 
 def _stack_of(row: Value, count: int) -> Value:
