@@ -1,56 +1,86 @@
-"""Opens a state that was stored when a converted model's buffers had slots in it."""
+"""Opens a state that was stored when every array of a converted model had slots in it."""
 
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxnative._core.errors import entry_point
+from jaxnative._core.pytrees import HasFrozenFields
 from jaxnative._core.types import Tree
-from jaxnative.optim._order import path_key
-from jaxnative.optim._slots import S
-from jaxnative.optim._state import Parameters, is_parameter
+from jaxnative.optim._order import path_key, write_vectors
+from jaxnative.optim._state import Parameters
+
+Key = tuple[Any, ...]
+
+# The fields of a model in version 0.1.0, in the order of their leaves.
+_MODEL_FIELDS = ("params", "buffers", "_constants")
 
 
 @entry_point
-def drop_frozen(state: S, params: Tree) -> S:
-    """A stored state, less what it holds for the ``buffers`` of the converted models in ``params``.
+def drop_frozen(stored: Any, optimizer: Any, params: Tree) -> Any:
+    """A state of version 0.1.0, less its slots for what converted models no longer train.
 
     Args:
-        state: An optimizer's or a ``WeightAverage``'s. In a model's place it may have a dict of
-            ``params`` and ``buffers``.
-        params: The tree that is being trained.
+        stored: The state, as the nested dicts that Orbax restores when it is given no target.
+        optimizer: The optimizer or ``WeightAverage`` whose state it is.
+        params: The tree that is being trained, which is or holds a converted model.
 
     >>> import torch
     >>> model = export.from_torch(torch.nn.BatchNorm1d(2), (torch.ones(4, 2),))
-    >>> stored = optim.Adam().init({"params": model.params, "buffers": model.buffers})
-    >>> len(stored.steps), len(optim.drop_frozen(stored, model).steps)
+    >>> stored = optim.Adam().init({"params": model.params, "buffers": model.buffers})._asdict()
+    >>> len(stored["steps"]), len(optim.drop_frozen(stored, optim.Adam(), model).steps)
     (4, 2)
     """
-    stored: Any = state
-    if not hasattr(stored, "_asdict"):
-        raise TypeError(f"state must be an optimizer's state, got a {type(state).__name__}")
-    model = Parameters(params)
+    blank, model = optimizer.init(params), Parameters(params)
+    if not isinstance(stored, dict) or stored.keys() != set(blank._fields):
+        found = list(stored) if isinstance(stored, dict) else f"a {type(stored).__name__}"
+        raise ValueError(f"stored must be a dict of {list(blank._fields)}, got {found}")
+    arrays = {name: x for name, x in stored.items() if isinstance(x, Array | np.ndarray)}
+    trees = {
+        name: {path_key(path): x for path, x in jax.tree.leaves_with_path(tree)}
+        for name, tree in stored.items()
+        if name not in arrays
+    }
     kept = [path_key(path) for path in model.paths]
-    everything = [
-        path_key(path) for path, x in jax.tree.leaves_with_path(params) if is_parameter(x)
-    ]
-    if len(kept) == len(everything):
-        return state
+    order = _stored_order({key for tree in trees.values() for key in tree} | set(kept), params)
 
-    def convert(name: str, field: Any) -> Any:
-        if field is None or name in ("count", "n_averaged", "group_sizes"):
-            return field
-        if isinstance(field, Array | np.ndarray):
-            if field.shape != (shape := (len(everything),)):
-                raise ValueError(f"state.{name} must have shape {shape}, got {field.shape}")
-            # A model's fields are not sorted, so its vectors are in a dict's order or all equal.
-            return field[np.array([key in kept for key in sorted(everything)])]
-        slots = {path_key(path): x for path, x in jax.tree.leaves_with_path(field)}
-        if foreign := slots.keys() - set(everything):
-            raise ValueError(f"params has no leaf to match {min(foreign)} in state.{name}")
-        return model.build([slots.get(key) for key in kept])
+    def slot(name: str, path: Any, like: Array) -> Array:
+        found = trees[name].get(path_key(path))
+        if found is None or found.shape != like.shape:
+            place = f"stored[{name!r}]{jax.tree_util.keystr(path)}"
+            raise ValueError(f"{place} must be an array of shape {like.shape}")
+        return jnp.asarray(found)
 
-    migrated: S = stored._make(convert(*item) for item in stored._asdict().items())
-    return migrated
+    def vector(name: str, x: np.ndarray[Any, Any]) -> Array:
+        if (x == x[0]).all():
+            return jnp.full(len(kept), x[0])
+        if len(x) != len(order):
+            raise ValueError(f"stored[{name!r}] has {len(x)} elements, for {len(order)} slots")
+        return jnp.asarray(x[[order[key] for key in kept]])
+
+    fields = {name: jnp.asarray(x) for name, x in arrays.items() if not x.ndim}
+    for name in trees:
+        like = getattr(blank, name)
+        fields[name] = jax.tree.map_with_path(lambda *leaf, name=name: slot(name, *leaf), like)
+    vectors = {
+        n: vector(n, np.asarray(x)) for n, x in arrays.items() if x.ndim and n != "group_sizes"
+    }
+    return blank._replace(**fields, **write_vectors(model, vectors) if vectors else {})
+
+
+def _stored_order(keys: set[Key], params: Tree) -> dict[Key, int]:
+    """The position that each leaf had among the parameters."""
+    nodes = jax.tree.leaves_with_path(params, lambda node: isinstance(node, HasFrozenFields))
+    places = {path_key(path): index for index, (path, _) in enumerate(nodes)}
+
+    def rank(key: Key) -> tuple[Any, ...]:
+        if key in places:
+            return (places[key],)
+        if key[:-2] not in places or key[-2] not in _MODEL_FIELDS:
+            raise ValueError(f"params has no leaf to match the stored slot at {key}")
+        return places[key[:-2]], _MODEL_FIELDS.index(key[-2]), key[-1]
+
+    return {key: index for index, key in enumerate(sorted(keys, key=rank))}

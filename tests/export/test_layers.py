@@ -99,6 +99,44 @@ def test_layers_that_repeat_in_a_pattern(count, period, turns):
     assert_same_model(model, plain, **IDS)
 
 
+def deeper(name, **settings):
+    """The zoo's Hugging Face model, with these settings."""
+    entry = zoo.ZOO[name]
+
+    def build():
+        module = entry.build()
+        module.config.update(settings)
+        return type(module)(module.config)
+
+    return entry._replace(build=build)
+
+
+THREE = {"num_hidden_layers": 3}
+ARCHITECTURES = {
+    "gpt2": (THREE, ["transformer.h"]),
+    "bert": (THREE, ["bert.encoder.layer"]),
+    "mixtral": (THREE, ["model.layers"]),
+    "whisper": (
+        {"encoder_layers": 2, "decoder_layers": 3},
+        ["model.encoder.layers", "model.decoder.layers"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.usefixtures("only_if_exhaustive")
+def test_other_architectures_scan(name):
+    settings, paths = ARCHITECTURES[name]
+    entry = deeper(name, **settings)
+    plain = export.from_torch(entry.module(training=name != "whisper"), kwargs=entry.example())
+    model, inputs = (
+        functools.reduce(export.Model.scan, paths, plain),
+        interop.from_torch(entry.example(zoo.OTHER)),
+    )
+    assert_same_model(model, plain, **inputs)
+    assert_same_model(model, plain, **inputs, apply=printed(model))
+
+
 @pytest.mark.parametrize("route", ["module", "file"])
 def test_buffers_update_in_a_scan_and_the_state_dict_is_the_modules(route):
     module = stack_of(block)

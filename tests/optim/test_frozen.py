@@ -1,13 +1,10 @@
 """A converted model's buffers, inside the tree that an optimizer is given."""
 
-import dataclasses
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-import orbax.checkpoint as ocp
 import pytest
 import torch
 
@@ -68,21 +65,3 @@ def test_the_average_has_the_latest_buffers(net):
     averaged = ema.averaged(later, state)
     assert_same(trained(averaged), jax.tree.map(lambda x: x + 1, trained(net)))
     assert_same(averaged.body.buffers, later.body.buffers)
-
-
-def test_a_stored_state_with_slots_for_the_buffers_opens(net, tmp_path, monkeypatch):
-    opt = optim.NAdam(lr=0.1)
-    grads = dataclasses.replace(gradients(net), scale=None)  # So that the counts differ.
-    with monkeypatch.context() as patch:
-        patch.setattr(export.Model, "frozen_fields", ())
-        _, stored = opt.step(net, grads, opt.init(net))
-    _, expected = opt.step(net, grads, opt.init(net))
-    plain = dataclasses.replace(net, body={"params": net.body.params, "buffers": net.body.buffers})
-    with ocp.StandardCheckpointer() as checkpointer:
-        checkpointer.save(tmp_path / "state", stored)
-        checkpointer.wait_until_finished()
-        restored = checkpointer.restore(tmp_path / "state", opt.init(plain))
-    for state in stored, restored:
-        assert_same(optim.drop_frozen(state, net), expected)
-    with pytest.raises(ValueError, match=r"state\.steps must have shape \(7,\)"):
-        optim.drop_frozen(expected, net)

@@ -80,16 +80,11 @@ def roll_layers(graph: Graph, path: str, *, x64: bool) -> Graph:
 
 def _check_alike(lines: list[list[str]], period: int, names: list[str]) -> None:
     for index in range(period, len(lines)):
-        for first, second in itertools.zip_longest(
-            lines[index % period], lines[index], fillvalue=""
-        ):
-            if first != second:
-                one, other = (
-                    re.sub(r"^.*? = ", "", each).strip()[:200] for each in (first, second)
-                )
-                raise _CannotLoopError(
-                    f"{names[index % period]} has {one} where {names[index]} has {other}"
-                )
+        model = index % period
+        for pair in itertools.zip_longest(lines[model], lines[index], fillvalue=""):
+            if pair[0] != pair[1]:
+                one, other = (re.sub(r"^.*? = ", "", line).strip()[:200] for line in pair)
+                raise _CannotLoopError(f"{names[model]} has {one} where {names[index]} has {other}")
 
 
 class _Loop:
@@ -103,13 +98,8 @@ class _Loop:
     def __init__(
         self, graph: Graph, cuts: list[int], path: str, *, may_stack: bool, x64: bool
     ) -> None:
-        self._graph, self._cuts, self._path, self._may_stack, self._x64 = (
-            graph,
-            cuts,
-            path,
-            may_stack,
-            x64,
-        )
+        self._graph, self._cuts, self._path = graph, cuts, path
+        self._may_stack, self._x64 = may_stack, x64
         self._turns = [_Turn.of(graph.nodes[a:b]) for a, b in itertools.pairwise(cuts)]
         self._makers = {x: node for node in graph.nodes[: cuts[0]] for x in node.results}
         self._builder = Builder()
@@ -192,36 +182,18 @@ class _Loop:
         first, count, call = column[0], len(column), self._builder.call
         if not all(x in self._makers or x in self._graph.inputs for x in column):
             raise _CannotLoopError(f"one reads {first.name} from another than the layer before it")
-        makers = [self._makers.get(x) for x in column]
-        sources = {
-            (node.op, node.operands[0]) if node and node.operands else None for node in makers
-        }
-        op, source = (sources.pop() if len(sources) == 1 else None) or ("", first)
-        numbers = [node.kwargs.get("data", node.kwargs.get("index")) for node in makers if node]
-        is_even = (
-            op
-            and all(isinstance(n, int) for n in numbers)
-            and len({b - a for a, b in itertools.pairwise(numbers)}) == 1
-        )
-        start, step = (numbers[0], numbers[1] - numbers[0]) if is_even else (0, 0)
-        if op == "fold_in" and is_even:
-            self._sliced[first] = (
-                first,
-                call("fold_in_each", Value("key"), key=source, start=start, step=step, count=count),
+        series = _series([self._makers.get(x) for x in column])
+        op, source, start, step = series or ("", first, 0, 0)
+        if op == "fold_in":
+            keys = call(
+                "fold_in_each", Value("key"), key=source, start=start, step=step, count=count
             )
-        elif (
-            op == "aten.select.int"
-            and 0 <= start < step
-            and makers[0]
-            and makers[0].kwargs["dim"] == 0
-            and step * count <= source.tensor.shape[0]  # type: ignore[operator]
-        ):
+            self._sliced[first] = first, keys
+        elif op and 0 <= start < step and step * count <= source.tensor.shape[0]:  # type: ignore[operator]
             self._slice_rows(first, source, start, step)
         elif self._may_stack and first.type:
-            self._sliced[first] = (
-                first,
-                call("aten.stack.default", _stack_of(first, count), tensors=list(column), dim=0),
-            )
+            stack = call("aten.stack.default", _stack_of(first, count), tensors=list(column), dim=0)
+            self._sliced[first] = first, stack
         else:
             raise _CannotLoopError(f"they are given different values for {first.name}")
 
@@ -231,18 +203,12 @@ class _Loop:
         if (stack, step) not in self._sliced:
             rows, inner = stack, row if step == 1 else _stack_of(row, step)
             if stack.tensor.shape[0] != count * step:
-                rows = call(
-                    "aten.slice.Tensor",
-                    _stack_of(row, count * step),
-                    self=stack,
-                    dim=0,
-                    end=count * step,
-                )
+                whole = _stack_of(row, count * step)
+                rows = call("aten.slice.Tensor", whole, self=stack, dim=0, end=count * step)
             if step > 1:
                 grouped = _stack_of(inner, count)
-                rows = call(
-                    "aten.reshape.default", grouped, self=rows, shape=list(grouped.tensor.shape)
-                )
+                shape = list(grouped.tensor.shape)
+                rows = call("aten.reshape.default", grouped, self=rows, shape=shape)
             self._sliced[stack, step] = inner, rows
         if step > 1:
             arguments = {"self": self._sliced[stack, step][0], "dim": 0, "index": start}
@@ -268,6 +234,20 @@ class _Loop:
             x._replace(path=pattern.sub(lambda _: f"{prefix}*", x.path)) for x in node.origin.scope
         )
         return node.replace(origin=node.origin._replace(scope=scope))
+
+
+def _series(makers: Sequence[Node | None]) -> tuple[str, Value, int, int] | None:
+    """If the nodes take evenly spaced keys or rows of one value: op, value, start and step."""
+    kinds, numbers = set(), []
+    for node in makers:
+        if not node or node.op not in ("fold_in", "aten.select.int") or node.kwargs.get("dim"):
+            return None
+        kinds.add((node.op, node.operands[0]))
+        numbers.append(node.kwargs["data" if node.op == "fold_in" else "index"])
+    if len(kinds) > 1 or not all(isinstance(each, int) for each in numbers):
+        return None
+    steps = {second - first for first, second in itertools.pairwise(numbers)}
+    return (*kinds.pop(), numbers[0], steps.pop()) if len(steps) == 1 else None
 
 
 def _saving_products(nodes: Sequence[Node], path: str) -> Sequence[Node]:
