@@ -16,7 +16,7 @@ from jaxnative.export._capture import reference
 from jaxnative.export._capture.example import Example, example_for
 from jaxnative.export._capture.top_call import held_tensors
 from jaxnative.export._capture.tracing import capture
-from jaxnative.export._convert import from_torch, make_model
+from jaxnative.export._convert import check_torch_version, from_torch, make_model
 from jaxnative.export._emit.evaluator import Watcher
 from jaxnative.export._inputs import shapes_at
 from jaxnative.export._ir.graph import Node, leaves
@@ -101,6 +101,7 @@ def compare(
     (top module) ...
     All agree. The tolerance is 0.0001.
     """
+    check_torch_version()
     callee, (module, example) = module, example_for(module, args, kwargs)
     dropouts, findings = reference.Dropouts(), _Findings()
     with dropouts.off():

@@ -72,6 +72,7 @@ def from_torch(
     """
     import torch
 
+    check_torch_version()
     if not isinstance(share, Model | None):
         raise TypeError(f"share must be a Model, got a {type(share).__name__}")
     losses, recapture = checked_losses(allow), None
@@ -108,6 +109,16 @@ def load(path: str | os.PathLike[str], *, allow: str | Iterable[str] = ()) -> Mo
     losses = checked_losses(allow)
     with opened(path) as recording:
         return make_model(validated(recording, losses), recording.stored)
+
+
+def check_torch_version() -> None:
+    import torch
+
+    if torch.__version__ < "2.10":  # It compares as a version, and not as text.
+        raise ImportError(
+            f"converting needs PyTorch 2.10 or later, got {torch.__version__}; it is tested with "
+            "2.13, and export.load reads the files of 2.9 too"
+        )
 
 
 def validated(recording: Recording, allow: frozenset[str]) -> Program:

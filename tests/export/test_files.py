@@ -22,6 +22,7 @@ import torch
 from jaxnative import export
 from jaxnative.export.__main__ import main
 from jaxnative.export._read import serialized
+from tests.export import older_file
 from tests.export.conversion import Wrapped, assert_agrees, assert_close, saved, through_file
 from tests.harness import assert_matches
 
@@ -377,3 +378,16 @@ def test_the_command_line(members, tmp_path, capsys):
     assert "aten.special_airy_ai.default, in the top module" in capsys.readouterr().err
     assert main([str(tmp_path / "absent.pt2")]) == 1
     assert "No such file" in capsys.readouterr().err
+
+
+def test_a_file_of_an_older_pytorch_loads():
+    ids = torch.arange(21).reshape(3, 7) % 9
+    tags = export.load(older_file.PATH)(ids.numpy())["tags"]
+    assert_close(tags, older_file.tagger()(ids)["tags"].detach())
+
+
+@pytest.mark.parametrize("convert", [export.from_torch, export.compare])
+def test_a_pytorch_that_cannot_convert_is_refused(convert, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1"))
+    with pytest.raises(ImportError, match=r"needs PyTorch 2\.10 or later, got 2\.9\.1"):
+        convert(older_file.tagger(), torch.ones(2, 5).long())
