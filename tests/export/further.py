@@ -120,6 +120,7 @@ _MAMBA = dict(vocab_size=VOCABULARY, hidden_size=16, state_size=4, num_hidden_la
 _EXPERTS = dict(DECODER, num_experts_per_tok=2, moe_intermediate_size=8)
 
 FURTHER = {
+    "yoso": hugging_face("YosoForMaskedLM", text, **TEXT, max_position_embeddings=16),
     "gemma2": hugging_face("Gemma2ForCausalLM", prompt, **DECODER, head_dim=4, sliding_window=3),
     "gemma3": hugging_face("Gemma3ForCausalLM", prompt, **DECODER, head_dim=4, sliding_window=3),
     "mistral": hugging_face("MistralForCausalLM", prompt, **DECODER, sliding_window=3),

@@ -309,3 +309,37 @@ def test_a_forward_that_calls_another_by_name_is_not_taken_for_a_function():
 
     module = nn.Sequential(Shifted(3, 2), nn.Sequential(nn.Tanh()))
     assert_follows(through_file(torch.export.export(module, (rows(4),))), module, [rows(4)])
+
+
+def test_a_constant_in_a_hook_has_an_eager_gradient():
+    module = Net(lambda self, x: x * self.w)
+    module.w.register_hook(lambda gradient: gradient * torch.tensor([0.0, 1.0, 2.0]))
+    model = export.from_torch(module, rows(4))
+    grads = jax.grad(lambda p: model.apply(p, model.buffers, jnp.ones((4, 3)))[0].sum())(
+        model.params
+    )
+    assert grads["w"].tolist() == [0, 4, 8]
+
+
+def test_the_gradient_of_a_function_in_a_branch_is_refused():
+    def code(self, x):
+        return torch.cond(x.sum() > 0, lambda x: Scaled.apply(x * 2, -2.0) * 1, torch.neg, (x,))
+
+    for _ in range(2):  # Dynamo must not answer the second from a cache.
+        model = export.from_torch(Net(code), rows(4))
+        assert model(jnp.ones((4, 3))).sum() == 24
+        with pytest.raises(ValueError, match="Scaled is applied in the body of a torch"):
+            jax.grad(lambda x, model=model: model(x).sum())(jnp.ones((4, 3)))
+
+
+def test_a_file_shows_a_function_whatever_its_caller_is_named():
+    def forward(x):
+        return checkpoint(torch.sin, x, use_reentrant=True)
+
+    class Caller(torch.nn.Linear):
+        def forward(self, x):
+            return forward(super().forward(x))
+
+    model = through_file(torch.export.export(Caller(3, 3), (rows(4),)))
+    with pytest.raises(ValueError, match="ran in a reentrant checkpoint"):
+        jax.grad(lambda x: model(x).sum())(jnp.ones((4, 3)))

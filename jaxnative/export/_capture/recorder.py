@@ -57,6 +57,7 @@ class Recorder:
         in_backward: Whether the code that runs is a custom backward or a hook.
         entry: The frame of the call of the top module, while that runs.
         operators_with_backward: How many calls of custom operators have run their autograd kernel.
+        lost_gradient: Why the graph's gradient is not the model's, if it is not.
         fakes: The traced tensor for each weight, by the id of the real one.
     """
 
@@ -66,6 +67,7 @@ class Recorder:
         self.in_backward = False
         self.entry: FrameType | None = None
         self.operators_with_backward = 0
+        self.lost_gradient = ""
         self.fakes: dict[int, torch.Tensor] = {}
         # By the attributes' dict, which the tracer's proxy of a shared module also has.
         self._paths = {id(vars(each)): path for path, each in module.named_modules()}

@@ -66,6 +66,7 @@ def capture(
     recording = dataclasses.replace(
         recording,
         signature=signature,
+        lost_gradient=recorder.lost_gradient,
         state_dict={key: name for key, name in saved.items() if name},
         training=module.training,
         shared_inputs=[

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
-from jax import Array
 
 from jaxnative._core.errors import BAD_INPUT, locate_error
 from jaxnative._core.value_checks import Verdict, collect_verdicts, settle
@@ -106,7 +105,7 @@ class Evaluator:
     def _as_recorded(self, value: Value, result: Any) -> Any:
         if value.type is None:
             return result
-        if not isinstance(result, Array):
+        if not hasattr(result, "dtype"):  # JAX hands a constant residual on as a NumPy array.
             raise TypeError(f"gave {result!r}, where PyTorch has a tensor")
         shape, dtype = self._sizes.shape(value.type.shape), value.type.dtype
         if result.shape != shape or not (result.dtype == dtype or value.awaits_cast):

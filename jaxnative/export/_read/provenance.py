@@ -54,11 +54,11 @@ def lost_backward(origin: Origin, trace: str, args: tuple[Any, ...]) -> str:
     entered = [
         frame["file"]
         for frame, caller in zip(frames, callers, strict=False)
-        if frame["name"] == "forward" and "forward(" not in caller.rpartition(":")[2]
+        if frame["name"] == "forward" and ".forward(" not in caller.rpartition(":")[2]
         if "_dynamo" not in frame["file"]
     ]
     is_function = returns_input or len(entered) > 1 + len(origin.scope)
-    if any(map(_CHECKPOINT.search, entered)):
+    if any(x["name"] == "forward" and _CHECKPOINT.search(x["file"]) for x in frames):
         what = "a reentrant checkpoint"
     elif is_function or any(_FUNCTION_RUNNERS.search(frame["file"]) for frame in frames):
         what = "a custom autograd.Function"

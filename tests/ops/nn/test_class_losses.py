@@ -102,6 +102,20 @@ def test_no_one_hot_matrix_is_stored():
     assert temporary_bytes(F.cross_entropy, (512, 4096)) < 1.1 * 512 * 4096 * 4
 
 
+@pytest.mark.parametrize("rows", [None, 4])
+def test_a_head_in_half_precision_may_give_a_wider_loss(rows):
+    # Whole numbers, since XLA may or may not round the logits.
+    x, weight = ((torch.arange(n * 3) % 4 - 1).reshape(n, 3).bfloat16() for n in (9, 5))
+    target = torch.arange(9) % 5
+    wanted = torch.nn.functional.cross_entropy((x @ weight.T).float(), target)
+    arrays = interop.from_torch((x, weight, target))
+    loss = F.linear_cross_entropy(*arrays, options=rows, dtype=jnp.float32)
+    assert loss.dtype == jnp.float32
+    assert float(loss) == pytest.approx(wanted.item(), rel=1e-5)
+    with pytest.raises(TypeError, match="dtype must be a floating dtype, got int32"):
+        F.linear_cross_entropy(*arrays, dtype=jnp.int32)
+
+
 def test_chunks_never_hold_all_the_logits():
     loss = functools.partial(F.linear_cross_entropy, options=32)
     assert temporary_bytes(loss, (1024, 8), (4096, 8)) < 0.25 * 1024 * 4096 * 4

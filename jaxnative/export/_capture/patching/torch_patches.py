@@ -128,7 +128,19 @@ def for_nodes(recorder: Recorder, call_top: Callable[..., Any]) -> list[Patch]:
 def for_gradients(recorder: Recorder) -> list[Patch]:
     """Keeps custom backward passes, the hooks of modules, and checkpoints."""
     import torch
+    from torch._dynamo.variables.misc import AutogradFunctionVariable
     from torch.utils import checkpoint
+
+    in_dynamo = AutogradFunctionVariable.call_apply
+
+    def apply_in_dynamo(variable: Any, *args: Any, **kwargs: Any) -> Any:
+        """Dynamo traces the bodies of ``torch.cond`` and its like, and keeps no backward."""
+        if not variable.fn_cls.__module__.startswith(_INTERNAL_FUNCTIONS):
+            recorder.lost_gradient = (
+                f"{variable.fn_cls.__name__} is applied in the body of a torch.cond or a loop, "
+                "where the export loses its backward; apply it outside"
+            )
+        return in_dynamo(variable, *args, **kwargs)
 
     # Beneath Function.apply, so that it also serves a function that was bound as Round.apply.
     base: Any = torch.autograd.function._SingleLevelFunction
@@ -149,6 +161,7 @@ def for_gradients(recorder: Recorder) -> list[Patch]:
 
     return [
         (base, "apply", classmethod(apply)),
+        (AutogradFunctionVariable, "call_apply", apply_in_dynamo),
         (checkpoint, "_checkpoint_without_reentrant_generator", without_reentry),
         (
             torch.nn.modules.module,
