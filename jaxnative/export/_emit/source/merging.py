@@ -57,7 +57,8 @@ def _definition(name: str, group: list[Function]) -> str:
         if len(set(texts)) > 1 and texts not in lifted:
             own = lifted[texts] = taken.take(column[0].name)
             usual = collections.Counter(texts).most_common(1)[0][0]
-            parameters.append(code(f"{own}={usual}"))
+            usual = "" if "[" in usual else usual  # A list is no safe default.
+            parameters.append(code(f"{own}={usual}" if usual else own))
             for function, constant, text in zip(group, column, texts, strict=True):
                 argument = dataclasses.replace(constant, name=own, is_default=text == usual)
                 function.arguments.append(code(f"{own}=", argument))
