@@ -79,7 +79,7 @@ def _stored_order(keys: set[Key], params: Tree) -> dict[Key, int]:
     def rank(key: Key) -> tuple[Any, ...]:
         if key in places:
             return (places[key],)
-        if key[:-2] not in places or key[-2] not in _MODEL_FIELDS:
+        if len(key) < 2 or key[:-2] not in places or key[-2] not in _MODEL_FIELDS:
             raise ValueError(f"params has no leaf to match the stored slot at {key}")
         return places[key[:-2]], _MODEL_FIELDS.index(key[-2]), key[-1]
 

@@ -30,7 +30,7 @@ NOT_EXPORTABLE = set(
     nn.functional.gaussian_nll_loss nn.init.trunc_normal_""".split()
 )
 # PyTorch's trigamma loses digits near its poles, where a sample lies.
-TOLERANCES = dict.fromkeys(["polygamma", "special_polygamma"], (2e-5, 1e-5))
+TOLERANCES = {"polygamma": (2e-5, 1e-5)}
 # In place, these change a tensor's shape, which a model may not do to its input.
 RESHAPE_IN_PLACE = set(
     """nn.functional.dropout3d resize_ resize_as_ squeeze squeeze.multiple t transpose
@@ -152,7 +152,8 @@ def converts(name, row, variant, call, route):
     if NOT_UNIQUE.fullmatch(name) or first_draw(model._program):
         assert_same_kind(actual, expected)
     else:
-        tolerance = TOLERANCES.get(row.name) or row.tolerance.get(row.main_dtype)
+        tolerance = TOLERANCES.get(name.removeprefix("special.").partition(".")[0])
+        tolerance = tolerance or row.tolerance.get(row.main_dtype)
         assert_matches(actual, expected, tolerance=tolerance, signed_zeros=False)
     return True
 
