@@ -89,7 +89,9 @@ def test_a_scanned_llama_gives_the_unrolled_ones_draws_and_gradients():
 
 
 @pytest.mark.parametrize(("count", "period", "turns"), [(4, 2, 2), (7, 3, 2)])
-def test_layers_that_repeat_in_a_pattern(count, period, turns):
+def test_layers_that_repeat_in_a_pattern(count, period, turns, request):
+    if period == 2:
+        request.getfixturevalue("only_if_exhaustive")
     kinds = [("sliding" if (n + 1) % period else "full") + "_attention" for n in range(count)]
     settings = zoo.DECODER | {"num_hidden_layers": count, "layer_types": kinds, "head_dim": 4}
     entry = zoo.hugging_face("Gemma3ForCausalLM", zoo.prompt, **settings, sliding_window=3)

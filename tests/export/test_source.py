@@ -39,7 +39,7 @@ from tests.export.zoo import (
     prompt,
 )
 
-IN_CI = ("gpt2", "llama", "t5", "resnet", "unet", "lstm", "transformer", "graph")
+IN_CI = ("gpt2", "llama", "resnet", "unet", "lstm", "transformer", "graph")
 
 
 def assert_passes_ruff(text):
