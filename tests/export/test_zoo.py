@@ -26,9 +26,7 @@ from tests.export.zoo import (
 
 TRAINED_IN_CI = ("gpt2", "resnet", "unet", "lstm", "dcgan")
 # What run_decompositions raises, by the model's name and whether it trains.
-NOT_DECOMPOSABLE = {
-    (name, False): "Cannot view a tensor" for name in ("gpt2", "llama", "qwen", "mixtral")
-}
+NOT_DECOMPOSABLE = {("gpt2", False): "Cannot view a tensor"}
 
 
 def assert_trains(model, module, inputs):

@@ -12,6 +12,8 @@ _FRAME = re.compile(
 )
 _IN_TORCH = re.compile(r"[/\\]torch[/\\]")
 _FUNCTION_RUNNERS = re.compile(r"[/\\]torch[/\\]_functorch[/\\]autograd_function\.py$")
+# Dynamo, and Hugging Face's kernels package, wrap plain functions in a forward of their own.
+_WRAPPERS = re.compile(r"_dynamo|[/\\]kernels[/\\](_internals[/\\])?layer[/\\]")
 _CHECKPOINT = re.compile(r"[/\\]torch[/\\]utils[/\\]checkpoint\.py$")
 _HOW_TO_KEEP = "convert the module itself with export.from_torch(module, args)"
 
@@ -55,7 +57,7 @@ def lost_backward(origin: Origin, trace: str, args: tuple[Any, ...]) -> str:
         frame["file"]
         for frame, caller in zip(frames, callers, strict=False)
         if frame["name"] == "forward" and ".forward(" not in caller.rpartition(":")[2]
-        if "_dynamo" not in frame["file"]
+        if not _WRAPPERS.search(frame["file"])
     ]
     is_function = returns_input or len(entered) > 1 + len(origin.scope)
     if any(x["name"] == "forward" and _CHECKPOINT.search(x["file"]) for x in frames):
