@@ -10,7 +10,8 @@ import numpy as np
 from jaxnative._core.value_checks import is_traced
 from jaxnative._xla.host import to_host
 
-# Types that cross as they are. Array and tracer classes are private to JAX, and join when seen.
+# Types that can be passed to jit unchanged. JAX's array and tracer classes are private, so each is
+# added when it is first seen.
 READY_TYPES: set[type] = {bool, int, float, complex, str, type(None)}
 
 
@@ -81,7 +82,10 @@ def resolve_aliases(kwargs: dict[str, Any], aliases: Mapping[str, str]) -> dict[
 
 
 def check_key(key: Any) -> None:
-    """Catches a call written as in PyTorch, before another argument is blamed for it."""
+    """Refuses a first argument that is no PRNG key, as in a call written for PyTorch.
+
+    It runs first, so that the error does not blame one of the shifted arguments.
+    """
     dtype = getattr(key, "dtype", None)
     if key is None or dtype == np.uint32:
         return

@@ -22,11 +22,11 @@ from jaxnative._core.marks import mark_arguments_unless, mark_results_unless
 from jaxnative._core.parameters import Parameter, read_parameters
 from jaxnative._core.settings import is_jit_disabled, own_settings
 from jaxnative._core.types import Role
-from jaxnative._core.value_checks import Verdict, collect_verdicts, is_traced, settle
-from jaxnative._xla.cutting import reaches
+from jaxnative._core.value_checks import Verdict, collect_verdicts, is_traced, raise_or_defer
+from jaxnative._xla.cutting import known_at_least
 
 _PLAIN_STATIC_TYPES = frozenset({bool, int, str, type(None)})
-# No machine addresses more, and XLA aborts the process once a size overflows.
+# No machine can address more bytes, and XLA aborts the process if a size overflows.
 _MOST_BYTES = 2**57
 
 
@@ -51,12 +51,15 @@ def compiled(body: F | None = None, /, *, name: str = "") -> F | Callable[[F], F
 
 
 def interface_of(function: Callable[..., Any]) -> Interface | None:
-    """None if ``function`` must see its arguments before they are traced."""
+    """The interface of a compiled function. None if it must see its arguments untraced."""
     return getattr(function, "_interface", None)
 
 
 def compile_with(body: F, interface: Interface, name: str) -> F:
-    """Lists in static arguments become tuples. Results are never weakly typed."""
+    """Wraps ``body`` in ``jit``, with checks on its arguments and ``name`` in its errors.
+
+    Lists in static arguments become tuples. Results are never weakly typed.
+    """
     parameters, aliases = interface
     names = tuple(parameters)
     static = {key for key in names if parameters[key].role is Role.STATIC}
@@ -74,7 +77,7 @@ def compile_with(body: F, interface: Interface, name: str) -> F:
         for key, value in bind(args, kwargs).items():
             parameters[key].check(key, value)
         with own_settings(), collect_verdicts() as verdicts:
-            return jax.tree.map(_finished, body(*args, **kwargs)), verdicts
+            return jax.tree.map(_finalize_result, body(*args, **kwargs)), verdicts
 
     # Both are made at the first call, since making every op's would slow the package's import.
     signature = functools.cache(lambda: inspect.signature(body))
@@ -94,9 +97,11 @@ def compile_with(body: F, interface: Interface, name: str) -> F:
             return _with_wide_ints(functools.partial(jitted(), **fixed), arguments)
 
     def marked(result: Any, holds: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Calls the body again on arguments with marked gradients, since it may drop a cotangent.
+        """Marks the results, and the arguments' gradients, unless all of ``holds`` are true.
 
-        The trace is cached, and of the first call only the verdicts stay alive.
+        The body may drop a cotangent, so marking only its results could miss a gradient. So it is
+        called again, on arguments with marked gradients. The trace is cached, and only the verdicts
+        of the first call stay in the program.
         """
         valid = functools.reduce(lax.bitwise_and, holds)
         given = args, kwargs
@@ -118,7 +123,7 @@ def compile_with(body: F, interface: Interface, name: str) -> F:
                     kwargs[key] = admit(key, value)
             result, verdicts = run(args, kwargs)
             if verdicts:
-                settle(verdicts, name)
+                raise_or_defer(verdicts, name)
                 if holds := [v.holds for v in verdicts if v.marks_results and is_traced(v.holds)]:
                     result = marked(result, holds, args, kwargs)
         except BAD_INPUT as error:
@@ -147,8 +152,9 @@ def _with_wide_ints(function: Callable[..., Any], arguments: dict[str, Any]) -> 
     return function(**as_floats)
 
 
-def _finished(leaf: Any) -> Any:
+def _finalize_result(leaf: Any) -> Any:
+    """Refuses an impossibly large result, and makes a weakly typed one strong."""
     aval = jax.typeof(leaf)
-    if reaches(math.prod(aval.shape) * aval.dtype.itemsize, _MOST_BYTES):
+    if known_at_least(math.prod(aval.shape) * aval.dtype.itemsize, _MOST_BYTES):
         raise ValueError(f"a result of shape {aval.shape} is too large for any memory")
     return lax.convert_element_type(leaf, aval.dtype) if aval.weak_type else leaf

@@ -29,7 +29,7 @@ class Container(Frozen, abc.ABC):
         """The same tensor with its values cast to ``dtype``."""
 
     def _marked_unless(self, valid: Array) -> Self:
-        """Unless the scalar ``valid`` holds, a tensor of which no op gives a plausible result."""
+        """This tensor if the scalar ``valid`` holds, and else one that ops show to be invalid."""
         raise NotImplementedError(f"{type(self).__name__} holds structure, so it must define this")
 
 

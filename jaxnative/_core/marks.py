@@ -1,7 +1,7 @@
-"""What stands for a result when a bad value cannot raise, because it is traced.
+"""Marks: the values that stand for a result when bad input cannot raise, because it is traced.
 
-A marked value must not pass for a right one, and neither must its gradient. ``jnp.where`` alone
-does not do for that, since it gives a gradient of 0 to what it replaces.
+A marked value must not pass for a right one, and neither must its gradient. ``jnp.where`` alone is
+not enough, since it gives a gradient of 0 to what it replaces.
 """
 
 import math
@@ -18,7 +18,7 @@ from jaxnative._core.types import Tree
 
 
 def missing(dtype: DType) -> Any:
-    """NaN, or the integer farthest from 0, which is out of range as an index. True for bools."""
+    """The mark of a dtype: NaN, True, or the integer farthest from 0, an invalid index."""
     if kind_of(dtype) == Kind.INTEGER:
         return jnp.iinfo(dtype).min or jnp.iinfo(dtype).max
     return True if kind_of(dtype) == Kind.BOOL else math.nan
@@ -41,7 +41,7 @@ def _missing_unless(valid: Array, x: Array) -> Array:
 
 
 def _unchanged(valid: Array, x: Array) -> Array:
-    """XLA drops this choice. It makes ``x`` vary as ``valid`` does inside ``shard_map``."""
+    """``x``, which inside ``shard_map`` now varies as ``valid`` does. XLA drops the select."""
     return jnp.where(valid, x, x)
 
 
@@ -65,7 +65,7 @@ def mark_arguments_unless(valid: Array, arguments: Tree) -> Tree:
     def mark(leaf: Any) -> Any:
         if not (isinstance(leaf, jax.core.Tracer) and jnp.issubdtype(leaf.dtype, jnp.inexact)):
             return leaf
-        # A number must stay weakly typed, for that is how promotion knows it.
+        # A Python number is left alone: promotion recognises it by its weak type.
         is_number = leaf.ndim == 0 and jax.typeof(leaf).weak_type
         return leaf if is_number else mark_gradient_unless(valid, leaf)
 

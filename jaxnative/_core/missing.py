@@ -61,7 +61,10 @@ def missing_name(module: str, name: str) -> AttributeError:
 
 
 def explain_missing_names(*modules: ModuleType) -> None:
-    """Done from outside, so that a type checker still sees a misspelt name."""
+    """Gives each module a ``__getattr__`` that explains a missing name.
+
+    Defined in the module itself, it would stop a type checker from reporting misspelt names.
+    """
     for module in modules:
 
         def refuse(name: str, module: str = module.__name__) -> None:

@@ -46,7 +46,7 @@ class Namespace:
         raise missing_name(self._members["__name__"], name)
 
     def listed(self) -> list[str]:
-        """The package's ``__dir__``. The out forms would double what an editor offers."""
+        """The package's ``__dir__``. It omits out forms, which would double the completions."""
         names = {*self._members, *self.forms}
         return sorted(name for name in names if not name.endswith("_out"))
 

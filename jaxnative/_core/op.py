@@ -108,7 +108,10 @@ def needs_arrays(*required: str) -> Callable[[F], F]:
 
 
 def refuses_negative(*options: str) -> Callable[[F], F]:
-    """Refuses a negative Python number under ``jit`` too, for an op whose bools have no mark."""
+    """Refuses a negative Python number for any of ``options``, under ``jit`` too.
+
+    For an op that returns bools, which cannot be marked to show bad input.
+    """
 
     def decorate(function: F) -> F:
         names = tuple(inspect.signature(function).parameters)
@@ -137,9 +140,9 @@ def derive(
     signature: inspect.Signature,
     interface: Interface | None = None,
 ) -> Callable[..., Any]:
-    """Gives ``call``, which calls ``origin``, a public face of its own.
+    """Makes ``call``, a wrapper of ``origin``, a public op with its own name and docstring.
 
-    With an ``interface`` it is compiled, so that what it adds joins the op's program.
+    With an ``interface`` it is compiled, so that the wrapper and the op are one program.
     """
     call.__name__ = call.__qualname__ = name
     call.__module__, call.__doc__ = "jaxnative.ops", doc

@@ -26,7 +26,7 @@ from jaxnative._core.parameters import read_parameters
 from jaxnative._core.types import Role, Scalar, Tensor
 from jaxnative._core.value_checks import require_or_mark
 from jaxnative._xla.arithmetic import as_dtype
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 
 _NUMBER_DTYPES: dict[Kind, Any] = {
     Kind.BOOL: np.bool_,
@@ -103,7 +103,7 @@ def promote(
         dtype = DEFAULT_FLOAT
     arrays = map(jnp.asarray, operands.values())
     rounded = (x if wide_scalars and x.ndim == 0 else as_dtype(x, dtype) for x in arrays)
-    return invariants(
+    return hoist_scalars(
         shape, *(as_dtype(x, compute_dtype(dtype)) for x in rounded), cheap=True
     ), dtype
 
@@ -159,7 +159,7 @@ def pointwise(
             arguments.update(zip(tensors, arrays, strict=True))
             for name in (name for name in roles if roles[name] is Role.SCALAR):
                 scalar = scalar_as(name, arguments[name], compute_dtype(dtype))
-                [arguments[name]] = invariants(broadcast_shape(**tensors), scalar, cheap=True)
+                [arguments[name]] = hoist_scalars(broadcast_shape(**tensors), scalar, cheap=True)
             result: Array = body(**arguments)
             return result.astype(dtype) if result.dtype == compute_dtype(dtype) else result
 

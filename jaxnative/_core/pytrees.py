@@ -19,7 +19,7 @@ class Frozen:
 
     @classmethod
     def _build(cls, **fields: Any) -> Self:
-        """An instance that is not checked."""
+        """An instance with these fields, made without the constructor's checks."""
         instance = object.__new__(cls)
         instance.__setstate__(fields)
         return instance
@@ -65,7 +65,7 @@ def register(cls: type[S]) -> type[S]:
 
 
 def _register_with_flax(cls: type[Frozen]) -> None:
-    """Flax serializes only the classes that it is told of. It is told if it has been imported."""
+    """Registers ``cls`` with Flax's serializer, if Flax has already been imported."""
     serialization = sys.modules.get("flax.serialization")
     if serialization and not serialization.is_serializable(cls):
         serialization.register_serialization_state(

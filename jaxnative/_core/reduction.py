@@ -40,7 +40,7 @@ def reduce(
     Args:
         dim: None or an empty list stands for all dimensions. A 0-dim input has no axes.
         dtype: The input is cast to it and then widened, and the results are rounded to it.
-        needs_elements: Refuses to reduce over nothing, for want of an identity.
+        needs_elements: Refuses an empty reduction, for an op that has no identity element.
     """
     axes = reduction_axes(dim, input.ndim)
     if needs_elements and count(input, axes) == 0:

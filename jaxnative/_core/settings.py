@@ -12,7 +12,7 @@ def is_jit_disabled() -> bool:
 
 @contextlib.contextmanager
 def own_settings() -> Iterator[None]:
-    """An op promotes and broadcasts as PyTorch does, and like a primitive is always compiled."""
+    """The JAX settings for an op's body: implicit promotion and broadcasting, and ``jit`` on."""
     with (
         jax.numpy_dtype_promotion("standard"),
         jax.numpy_rank_promotion("allow"),

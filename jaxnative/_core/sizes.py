@@ -2,7 +2,7 @@
 
 Such an op takes ``size``, ``fill_value`` and ``with_length``. Its compiled part works at a fixed
 ``capacity`` and wraps each array of uncertain length with ``padded``. Its entry point hands the
-result to ``deliver``.
+result to ``trim_padding``.
 """
 
 import dataclasses
@@ -42,7 +42,7 @@ def padded(array: Array, length: Array, fill: Array | int, axis: int = 0) -> Pad
     return Padded(jnp.where(real, array, jnp.asarray(fill, array.dtype)), axis)
 
 
-def deliver(result: Tree, length: Array, size: int | None, with_length: bool) -> Any:
+def trim_padding(result: Tree, length: Array, size: int | None, with_length: bool) -> Any:
     """Unwraps each ``Padded`` in ``result``. Without a ``size``, it also cuts the padding off.
 
     With ``with_length``, returns ``(result, length)``. ``length`` counts the entries that there

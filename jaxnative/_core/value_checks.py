@@ -1,8 +1,8 @@
 """Checks on the values of arrays, which a compiled function cannot raise by itself.
 
 An op's body states a condition with ``require``. The compiled function returns the verdict beside
-its result, and ``settle`` acts on it outside. In a caller's ``jit`` nothing can raise, so the
-result must show the fault: either the body marks it (``marks``), or it uses ``require_or_mark``.
+its result, and ``raise_or_defer`` acts on it outside. In a caller's ``jit`` nothing can raise, so
+the result must show the fault: the body marks it (``marks``), or it uses ``require_or_mark``.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.host import to_host
 
 _FEWEST_SEARCHED_ON_FAILURE = 1 << 14
@@ -95,7 +95,7 @@ def _record(
     if holds.size == 0:
         return
     always = jnp.all(holds)
-    culprits = {name: _culprit(holds, always, value) for name, value in values.items()}
+    culprits = {name: _failing_value(holds, always, value) for name, value in values.items()}
     verdicts.append(Verdict(always, culprits, message, error, marks_results))
 
 
@@ -106,10 +106,13 @@ def all_held() -> Array:
     )
 
 
-def _culprit(holds: Array, always: Array, value: ArrayLike) -> Array:
-    """The search takes longer than most ops do, so a large one waits for a failure."""
+def _failing_value(holds: Array, always: Array, value: ArrayLike) -> Array:
+    """The element of ``value`` at the first place where ``holds`` fails, for the message.
+
+    This search takes longer than most ops, so for a large array it runs only after a failure.
+    """
     array = jnp.asarray(jax.lax.stop_gradient(value))
-    is_large = array.ndim > 0 and reaches(holds.size, _FEWEST_SEARCHED_ON_FAILURE)
+    is_large = array.ndim > 0 and known_at_least(holds.size, _FEWEST_SEARCHED_ON_FAILURE)
     if not is_large or not jax.typeof(holds).sharding.mesh.empty:
         return _at_first_failure(holds, array)
     found: Array = jax.lax.cond(
@@ -119,9 +122,10 @@ def _culprit(holds: Array, always: Array, value: ArrayLike) -> Array:
 
 
 def _at_first_failure(holds: Array, value: Array) -> Array:
-    """Uses reductions alone, since a mesh with explicit axes refuses to flatten or to index."""
+    """Searches with reductions alone, since explicit meshes refuse to flatten or index."""
     if value.ndim:
-        value = value + jnp.zeros_like(holds, value.dtype)  # Takes its shape and its sharding.
+        # Broadcasts to the shape and sharding of holds.
+        value = value + jnp.zeros_like(holds, value.dtype)
     while value.ndim:
         first = jnp.argmin(holds, -1, keepdims=True)
         index = jax.lax.broadcasted_iota(first.dtype, holds.shape, holds.ndim - 1)
@@ -149,14 +153,18 @@ def _trace_state() -> object:
 
 
 def _open_verdicts() -> list[Verdict] | None:
-    """The enclosing op's list, unless a transform lies between, which tracers must not escape."""
+    """The enclosing op's list of verdicts, or None if there is none to add to.
+
+    It is None too inside a transform within the op, because that transform's tracers must not
+    escape.
+    """
     collector = _collector.get()
     if collector is None or collector[0] != _trace_state():
         return None
     return collector[1]
 
 
-def settle(verdicts: list[Verdict], name: str) -> None:
+def raise_or_defer(verdicts: list[Verdict], name: str) -> None:
     """Raises on a failed verdict, or hands a traced one to the enclosing op or to ``checkify``."""
     for verdict in verdicts:
         if not is_traced(verdict.holds):

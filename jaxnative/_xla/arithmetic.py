@@ -15,9 +15,10 @@ def exact_quotient(a: Array, b: Array) -> Array:
 
 
 def _divided(a: Array, b: Array) -> Array:
-    """XLA turns division by a broadcast value into multiplication by its reciprocal.
+    """``a / b`` as a true division.
 
-    After that 49 / 49 is not 1. A divisor that depends on the dividend is no longer a broadcast.
+    XLA turns division by a broadcast value into multiplication by its reciprocal, after which 49 /
+    49 is not 1. Making the divisor depend on the dividend stops it from being a broadcast.
     """
     return a / jnp.where(jnp.isnan(a), a, b)
 
@@ -36,17 +37,17 @@ def _significand(x: Array) -> Array:
 
 
 def _halves(x: Array) -> tuple[Array, Array]:
-    """Two parts of 12 bits each, so that a product of two such is exact."""
+    """Splits a float32 into two parts of 12 bits, so that the product of any two is exact."""
     head = _from_bits(_bits(x) & -(1 << 12))
     return head, x - head
 
 
 def _corrected(a: Array, b: Array) -> Array:
-    """An accelerator's float32 quotient is off by up to 2 ulp. Its exact remainder corrects it."""
+    """``a / b``, refined with its exact remainder: an accelerator's is off by up to 2 ulp."""
     quotient = _divided(a, b)
     rough = lax.stop_gradient(quotient)
     factor, divisor, dividend = map(_significand, (rough, *lax.stop_gradient((b, a))))
-    # The dividend takes the exponent that brings it nearest to the product.
+    # Gives the dividend's significand the exponent that brings it nearest to the product.
     gap = _bits(factor * divisor) - _bits(dividend) + (1 << _FRACTION_BITS - 1)
     dividend = _from_bits(_bits(dividend) + (gap & -(1 << _FRACTION_BITS)))
     (p, q), (r, s) = _halves(factor), _halves(divisor)
@@ -64,7 +65,10 @@ _division = Kernel(
 
 
 def as_dtype(x: Array, dtype: DTypeLike) -> Array:
-    """``x.astype(dtype)``. XLA turns a product with cast bools into a choice, which drops NaN."""
+    """``x.astype(dtype)``, with bools cast by way of uint8.
+
+    XLA turns a product with directly cast bools into a select, so that ``False * NaN`` is 0.
+    """
     is_mask = x.dtype == jnp.bool_ and jnp.issubdtype(dtype, jnp.inexact)
     return (x.astype(jnp.uint8) if is_mask else x).astype(dtype)
 
@@ -72,7 +76,7 @@ def as_dtype(x: Array, dtype: DTypeLike) -> Array:
 reciprocal_root: Kernel[Array] = Kernel(
     "reciprocal_root",
     lambda x: 1 / jnp.sqrt(x),
-    # The choice stops XLA from making an rsqrt, which on CPU is slower.
+    # The select stops XLA from rewriting this as rsqrt, which on CPU is slower.
     cpu=Variant(lambda x: 1 / jnp.where(jnp.isnan(x), x, jnp.sqrt(x))),
 )
 

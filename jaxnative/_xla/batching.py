@@ -19,7 +19,10 @@ def _over_the_batch(axis_size: int, batched: Sequence[bool], x: Array) -> tuple[
 
 
 def on_rows(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Shows the axes of ``vmap`` to a function of the last axis of integers, as more rows."""
+    """Under ``vmap``, calls the row-wise ``function`` once, with the batch as extra rows.
+
+    ``function`` maps an integer array along its last axis.
+    """
     wrapped = custom_vmap(function)
     wrapped.def_vmap(lambda axis_size, batched, x: (wrapped(x), True))
     return wrapped

@@ -5,19 +5,19 @@ from jax import Array
 from jax.export import is_symbolic_dim
 
 CUTTABLE = "fixed sizes with no explicit mesh"
-"""What ``may_cut`` asks, in the words of a variant's needs."""
+"""The condition of ``can_slice``, worded as a key of ``Variant.needs``."""
 
 
-def reaches(size: int, least: int) -> bool:
+def known_at_least(size: int, least: int) -> bool:
     """``size >= least``, for choosing an algorithm. A symbolic size counts as small."""
     return not is_symbolic_dim(size) and size >= least
 
 
-def may_cut(x: Array, axis: int | None = None) -> bool:
-    """Whether ``x`` may be sliced along ``axis``, or without one regrouped and looped over.
+def can_slice(x: Array, axis: int | None = None) -> bool:
+    """Whether ``x`` may be sliced along ``axis``, or with no axis reshaped and looped over.
 
-    Sizes must be known, and a mesh with explicit axes refuses to cut across shards. Under ``vmap``
-    a sharded axis may be hidden, so regrouping needs there to be no such mesh at all.
+    Sizes must not be symbolic, and JAX refuses to slice an axis that an explicit mesh shards.
+    ``vmap`` can hide a sharded axis, so reshaping requires a mesh with no explicit axes at all.
     """
     sharding = jax.typeof(x).sharding
     if axis is not None:
@@ -26,6 +26,6 @@ def may_cut(x: Array, axis: int | None = None) -> bool:
 
 
 def is_on_one_device(*arrays: Array) -> bool:
-    """Whether no mesh of any kind is in use, as far as their types and the context show."""
+    """Whether no mesh is in use, as far as the arrays' types and the context show."""
     meshes = [jax.sharding.get_abstract_mesh(), *(jax.typeof(x).sharding.mesh for x in arrays)]
     return all(mesh.empty for mesh in meshes)

@@ -20,7 +20,7 @@ from jaxnative._xla.meshes import count_of
 
 Settings: TypeAlias = Callable[[], contextlib.AbstractContextManager[None]]
 Fallback: TypeAlias = Callable[[str], Callable[..., Any]]
-"""Takes what the kernel needs and does not have, and gives the function to call instead."""
+"""From the text of the kernel's unmet need to the function to call instead."""
 
 _FIRST_ORDER = "reverse mode, and no higher derivative"
 
@@ -30,8 +30,9 @@ def call(
 ) -> Any:
     """``fused(*operands)`` or the fallback's result. Neither may close over a traced value.
 
-    A kernel that takes ``stacks`` of matrices also serves under ``vmap`` and on a mesh.
-    Its result is sharded like its first operand, to whose leading sizes the others' broadcast.
+    ``stacks`` says that the operands are stacks of matrices, whose leading sizes broadcast to the
+    first operand's. Such a kernel also runs under ``vmap`` and on a mesh, and its result is sharded
+    like the first operand.
     """
     arrays, structure = jax.tree.flatten(operands)
     sharding = jax.typeof(arrays[0]).sharding
@@ -52,16 +53,17 @@ def call(
     if sharding.mesh.explicit_axes:
         return _on_each_shard(pair.apply, arrays, sharding.spec)
     if sharding.mesh.auto_axes and sharding.mesh.size > 1:
-        if (spec := _spread(arrays[0].shape[:-2], sharding.mesh)) is None:
+        if (spec := _guess_spec(arrays[0].shape[:-2], sharding.mesh)) is None:
             return fallback("leading sizes that the mesh divides")(*operands)
         return _on_each_shard(pair.apply, arrays, spec)
     return pair.apply(*arrays)
 
 
-def _spread(leading: Sequence[int], mesh: Any) -> list[tuple[str, ...]] | None:
-    """Gives each automatic axis to the first size that it divides, as data parallelism does.
+def _guess_spec(leading: Sequence[int], mesh: Any) -> list[tuple[str, ...]] | None:
+    """Assigns each mesh axis to the first leading size that it divides. None if one has none.
 
-    A trace does not show how XLA will shard an array. If this guess is wrong, XLA moves the data.
+    This guesses data parallelism, since a trace does not show how XLA will shard an array on
+    automatic axes. If the guess is wrong, XLA moves the data.
     """
     spec: list[tuple[str, ...]] = [()] * len(leading)
     for name in mesh.axis_names:
@@ -120,8 +122,10 @@ def _varying_alike(arrays: Sequence[Array]) -> tuple[Array, ...]:
     )
 
 
-def _along(function: Callable[..., Any], arrays: Sequence[Any], moving: Sequence[int]) -> Any:
-    """``function`` of only the arguments at ``moving``, and the values of those."""
+def _restricted_to(
+    function: Callable[..., Any], arrays: Sequence[Any], moving: Sequence[int]
+) -> Any:
+    """``function`` of only the arguments at the positions ``moving``, and their values."""
 
     def partial(*given: Array) -> Any:
         return function(*(dict(enumerate(arrays)) | dict(zip(moving, given, strict=True))).values())
@@ -129,13 +133,13 @@ def _along(function: Callable[..., Any], arrays: Sequence[Any], moving: Sequence
     return partial, [arrays[index] for index in moving]
 
 
-def _moving(tangents: Sequence[Any]) -> list[int]:
+def _nonzero_positions(tangents: Sequence[Any]) -> list[int]:
     return [index for index, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Step:
-    """One use of the primitive. Unless a subclass knows better, a transform takes the fallback."""
+    """One use of the primitive. A transform takes the fallback, unless a subclass has a rule."""
 
     pair: _Pair
 
@@ -154,8 +158,8 @@ class _Step:
         return self.fallback_jvp(_FIRST_ORDER, arrays, tangents)
 
     def fallback_jvp(self, need: str, arrays: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        moving = _moving(tangents)
-        function, given = _along(functools.partial(self.fallback, need), arrays, moving)
+        moving = _nonzero_positions(tangents)
+        function, given = _restricted_to(functools.partial(self.fallback, need), arrays, moving)
         results, changes = jax.jvp(function, given, [tangents[index] for index in moving])
         return results, [
             ad.Zero(jax.typeof(x).to_tangent_aval()) if t.dtype == jax.dtypes.float0 else t
@@ -175,7 +179,7 @@ class _Primal(_Step):
         return [self.pair.fallback(need)(*arrays)]
 
     def batch(self, arrays: Sequence[Array], axes: Sequence[int | None]) -> list[Array]:
-        """To a stack of matrices, the mapped axis is one more leading size."""
+        """For a kernel that takes stacks of matrices, ``vmap`` adds one more leading axis."""
         if not self.pair.stacks:
             return super().batch(arrays, axes)
         first, *others = (
@@ -188,10 +192,10 @@ class _Primal(_Step):
         return [self.pair.apply(jnp.broadcast_to(first, (size, *first.shape[1:])), *others)]
 
     def jvp(self, arrays: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        moving, structures = _moving(tangents), []
+        moving, structures = _nonzero_positions(tangents), []
 
         def forward(*arrays: Array) -> list[Array]:
-            function, given = _along(self.pair.fused, arrays, moving)
+            function, given = _restricted_to(self.pair.fused, arrays, moving)
             result, pull = jax.vjp(function, *given)
             residuals, structure = jax.tree.flatten(pull)
             structures.append(structure)
@@ -199,7 +203,7 @@ class _Primal(_Step):
 
         try:
             traced = self.pair.trace(forward, arrays)
-        except NotImplementedError as error:  # The library asks more of a call in training.
+        except NotImplementedError as error:  # The library's gradient has stricter limits.
             return self.fallback_jvp(f"a gradient from its library ({error})", arrays, tangents)
         result, *residuals = _Forward(self.pair, traced.out_avals[1:]).bind(traced, arrays)
         linear = _Tangent(self.pair, moving, len(arrays), structures[0], jax.typeof(result))
@@ -223,9 +227,11 @@ class _Forward(_Step):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Tangent(_Step):
-    """From ``count`` operands, the residuals and the tangents at ``moving``, to the result's.
+    """The linear map from the operands' tangents to the result's tangent.
 
-    Forward mode runs this, as the fallback's derivative. Reverse mode only transposes it.
+    Its inputs are ``count`` operands, the residuals, and the tangents of the operands at
+    ``moving``. Forward mode evaluates it, as the fallback's derivative. Reverse mode only
+    transposes it.
     """
 
     moving: Sequence[int]
@@ -237,7 +243,9 @@ class _Tangent(_Step):
         return [self.result]
 
     def fallback(self, need: str, *arrays: Array) -> list[Array]:
-        function, given = _along(self.pair.fallback(need), arrays[: self.count], self.moving)
+        function, given = _restricted_to(
+            self.pair.fallback(need), arrays[: self.count], self.moving
+        )
         return [jax.jvp(function, given, list(arrays[-len(self.moving) :]))[1]]
 
     def transpose(self, cotangent: Any, arrays: Sequence[Any]) -> list[Any]:
@@ -261,7 +269,9 @@ class _Backward(_Step):
     count: int
 
     def fallback(self, need: str, *arrays: Array) -> list[Array]:
-        function, given = _along(self.pair.fallback(need), arrays[: self.count], self.moving)
+        function, given = _restricted_to(
+            self.pair.fallback(need), arrays[: self.count], self.moving
+        )
         with self.pair.settings():
             return list(jax.vjp(function, *given)[1](arrays[-1]))
 
@@ -296,7 +306,10 @@ def _lowered(context: Any, *arrays: Any, step: _Step, fused: Any) -> Any:
 
 
 def _unmet_need(module: Any) -> str | None:
-    """Should JAX rename what is read here, the answer is the fallback."""
+    """Why the kernel cannot run in the module that is being lowered, or None if it can.
+
+    If JAX renames an attribute that is read here, the defaults select the fallback.
+    """
     if getattr(module.lowering_parameters, "for_export", True):
         return "a program that is not exported"
     axes = module.axis_context

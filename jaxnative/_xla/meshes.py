@@ -12,7 +12,7 @@ def on_batch_shards(function: Callable[[Any, Any], Any], batch: Any, shared: Any
     """``function(batch, shared)``, which each device calls on its share of the examples.
 
     The arrays of ``batch`` and of the result have the examples along ``axis``, where they are
-    sharded as the first array of ``batch`` is. All else is gathered.
+    sharded as the first array of ``batch`` is. ``shared`` is replicated.
     """
     meshes = [jax.typeof(x).sharding.mesh for x in jax.tree.leaves((batch, shared))]
     mesh = next((each for each in meshes if each.explicit_axes), None)
@@ -52,3 +52,8 @@ def with_automatic_axes(
 def count_of(mesh: Any, names: str | tuple[str, ...] | None) -> int:
     """The number of shards that one entry of a ``PartitionSpec`` makes."""
     return math.prod(mesh.shape[name] for name in jax.tree.leaves(names))
+
+
+def rows_spec(sharding: Any, ndim: int = 1) -> jax.P:
+    """Shards the first of ``ndim`` dimensions as ``sharding`` does, and no other."""
+    return jax.P(*sharding.spec[: min(ndim, 1)])

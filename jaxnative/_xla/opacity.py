@@ -1,5 +1,7 @@
 """Hides values from XLA's simplifier, where what it would do with them is wrong or slow."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -8,17 +10,17 @@ from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.loops import read
 
 
-def as_given(*parameters: Array) -> tuple[Array, ...]:
+def opaque_constants(*parameters: Array) -> tuple[Array, ...]:
     """Hides parameters from autodiff, and from constant folding, which rounds differently."""
     hidden: tuple[Array, ...] = lax.optimization_barrier(lax.stop_gradient(parameters))
     return hidden
 
 
-def never(x: Array) -> Array:
-    """False everywhere, in a form that on CPU only LLVM sees through, so that it costs nothing.
+def opaque_false(x: Array) -> Array:
+    """An all-False array. On CPU XLA cannot fold it, but LLVM can, so it costs nothing.
 
-    XLA neither merges what depends on this with an earlier twin, nor starts it before ``x`` is
-    written, which lets it overwrite what ``x`` was computed from.
+    XLA does not merge a computation that depends on it with an identical earlier one, nor start
+    that computation before ``x`` is written. So the computation may overwrite the inputs of ``x``.
     """
     return _opaque_false(x)
 
@@ -28,23 +30,23 @@ _opaque_false: Kernel[Array] = Kernel(
 )
 
 
-def opaque_range(count: int, non_negative: Array) -> list[Array]:
-    """The indices up to ``count``, on CPU hidden behind a vector not known to be non-negative.
+def opaque_indices(indices: Sequence[int], non_negative: Array) -> list[Array]:
+    """``indices`` as int32 scalars, which on CPU XLA cannot see as constants.
 
-    Loops that differ only in a plain index each compile anew. XLA keeps an index out of a loop's
-    code if it is read from a pair, at an unknown place.
+    Loops that differ only in a constant index are each compiled separately. So each index is read
+    from a pair, at a position computed from ``non_negative``: always 0, but XLA cannot tell.
     """
-    return _opaque_range(non_negative, count=count)
+    return _opaque_indices(non_negative, indices=indices)
 
 
-def _plain_range(non_negative: Array, count: int) -> list[Array]:
+def _plain_indices(non_negative: Array, indices: Sequence[int]) -> list[Array]:
     zero = jnp.zeros_like(non_negative, jnp.int32, shape=())
-    return [zero + index for index in range(count)]
+    return [zero + index for index in indices]
 
 
-def _range_from_pairs(non_negative: Array, count: int) -> list[Array]:
+def _indices_from_pairs(non_negative: Array, indices: Sequence[int]) -> list[Array]:
     unknown = jnp.sum(non_negative[:1] < 0, dtype=jnp.int32)
-    return [read(np.array([index, -1], np.int32), unknown) for index in range(count)]
+    return [read(np.array([index, -1], np.int32), unknown) for index in indices]
 
 
-_opaque_range = Kernel("opaque_range", _plain_range, cpu=Variant(_range_from_pairs))
+_opaque_indices = Kernel("opaque_indices", _plain_indices, cpu=Variant(_indices_from_pairs))

@@ -26,7 +26,7 @@ def unless_transformed(tuned: Callable[..., R], plain: Callable[..., R], *operan
 
     def jvp(primals: Any, tangents: Any) -> Any:
         leaves, treedef = jax.tree.flatten(primals)
-        # A tangent of zeros is not the same as none, where a derivative is infinite.
+        # Symbolic zeros are left out, since a real zero times an infinite derivative is NaN.
         moving = {
             index: tangent
             for index, tangent in enumerate(jax.tree.leaves(tangents))

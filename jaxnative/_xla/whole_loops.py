@@ -1,6 +1,6 @@
 """Has XLA's CPU back end compile a loop over arrays as one kernel, as it does a loop on scalars.
 
-Otherwise each operation of each turn is a task of its own. The attribute that asks for this is
+Otherwise each operation of each iteration is a task of its own. The attribute that asks for this is
 undocumented, so ``is_available`` looks at what the installed compiler makes of it.
 
 A kernel runs on one core. Two run side by side only if they share no buffer, not even one that
@@ -14,23 +14,25 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxnative._xla.dispatch import host_platform
+from jaxnative._xla.loops import read, write
 
 R = TypeVar("R")
 
 
 def as_one_kernel(results: R) -> R:
-    """Takes the results of a jitted function, straight from its call."""
+    """Marks a jitted call to be compiled as one kernel. Pass the call's results directly."""
     tag: Any = set_xla_metadata
     marked: R = tag(results, xla_cpu_small_call="true", inlineable="false")
     return marked
 
 
 def ready_together(arrays: R) -> R:
-    """The same arrays, from one task. The kernels that each take some then start in their order."""
+    """Returns the same arrays from one task, so that their consumers start in order."""
     same: R = as_one_kernel(_pass_through(arrays))
     return same
 
@@ -43,26 +45,41 @@ def _pass_through(arrays: Any) -> Any:
 def is_available() -> bool:
     """Whether the program is for one CPU device, whose compiler knows the attribute.
 
-    Among several devices an array may be sharded with nothing to show for it while it is traced.
+    With several devices an array may be sharded although its traced type does not show it.
     """
     return host_platform() == "cpu" and jax.device_count() == 1 and is_honoured()
 
 
 @functools.cache
 def is_honoured() -> bool:
-    """Whether XLA keeps a call that is so marked, and still marks a small loop so by itself."""
+    """Whether the installed XLA makes one kernel of a marked loop, and that kernel is right.
+
+    XLA must also put the attribute on a scalar loop by itself, which shows that it still has this
+    meaning. A compiler that refuses the marked loop counts as one that does not know it.
+    """
 
     @jax.jit
-    def repeat(x: Array, times: Array) -> tuple[Array, Array]:
-        return lax.while_loop(lambda s: s[1] > 0, lambda s: (s[0] * s[0], s[1] - 1), (x, times))
+    def add_up(x: Array, y: Array) -> tuple[Array, Array]:
+        def add_row(index: Array, arrays: tuple[Array, Array]) -> tuple[Array, Array]:
+            x = write(arrays[0], read(arrays[0], index) + read(arrays[1], index), index)
+            return x, write(arrays[1], read(x, index) + read(arrays[1], index), index)
 
-    def both(large: Array, small: Array, times: Array) -> Any:
-        return as_one_kernel(repeat(large, times)), repeat(small, times)
+        sums: tuple[Array, Array] = lax.fori_loop(np.int32(0), np.int32(len(x)), add_row, (x, y))
+        return sums
 
-    shapes = [((2**16,), jnp.int32), ((), jnp.int32), ((), jnp.int32)]
-    compiled = jax.jit(both).lower(*(jax.ShapeDtypeStruct(*x) for x in shapes)).compile()
+    def both(x: Array, times: Array) -> Any:
+        scalar = lax.while_loop(lambda s: s[1] > 0, lambda s: (s[0] * s[0], s[1] - 1), (times,) * 2)
+        return as_one_kernel(add_up(x, x + x)), scalar
+
+    x, times = np.arange(2**16, dtype=np.int32).reshape(-1, 64), np.int32(2)
+    try:
+        compiled = jax.jit(both).lower(x, times).compile()
+        sums = jax.device_get(compiled(x, times)[0])
+    except jax.errors.JaxRuntimeError:
+        return False
     main = (compiled.as_text() or "").partition("\nENTRY ")[2]
-    return len(re.findall(r' call\(.*xla_cpu_small_call="true"', main)) == 2
+    marked = re.findall(r' call\(.*xla_cpu_small_call="true"', main)
+    return len(marked) == 2 and np.array_equal(sums, [3 * x, 5 * x])
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from jax import Array
 from jaxnative import ops
 from jaxnative._core.options import Device, check_storage, create_on
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative.ops._nn.embedding_losses import triplet_loss
+from jaxnative.ops._nn.losses.embeddings import triplet_loss
 from jaxnative.ops._ordering.unique import unique_consecutive_triple
 from jaxnative.ops._reductions.norms import split_order
 from jaxnative.tensors._nested import NestedTensor, check_nested, largest_sizes

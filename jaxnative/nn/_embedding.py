@@ -8,8 +8,8 @@ from jax import Array
 from jaxnative import ops
 from jaxnative._core.op import op
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative.ops._nn.embedding import limit_norms, padding_row
-from jaxnative.ops._nn.embedding_bag import MODES, equal_bags
+from jaxnative.ops._nn.embedding.bags import MODES, equal_bags
+from jaxnative.ops._nn.embedding.lookup import limit_norms, padding_row
 
 
 @op(jit=False)

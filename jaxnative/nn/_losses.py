@@ -11,7 +11,7 @@ from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.op import op
 from jaxnative._core.promotion import promote
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative.ops._nn.loss_rules import reduction_name
+from jaxnative.ops._nn.losses.rules import reduction_name
 
 
 @op(jit=False)

@@ -9,9 +9,9 @@ from jax import Array
 from jaxnative import ops
 from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Tensor
-from jaxnative.ops._nn.adaptive_pooling import OutputSize
-from jaxnative.ops._nn.fractional_pooling import Ratio
-from jaxnative.ops._nn.unpooling import unpool
+from jaxnative.ops._nn.pooling.adaptive import OutputSize
+from jaxnative.ops._nn.pooling.fractional import Ratio
+from jaxnative.ops._nn.pooling.unpooling import unpool
 
 
 @op

@@ -1,5 +1,8 @@
 """PyTorch's optimizers, loss scaling, clipping and weight averages, over pytrees."""
 
+# Stored pickles name the module of each optimizer, state, scheduler, ParamGroup and GradScaler, so
+# those modules cannot move. The code that they share is in the private folders.
+
 from jaxnative.optim import lr_scheduler
 from jaxnative.optim._adadelta import Adadelta, AdadeltaState
 from jaxnative.optim._adafactor import Adafactor, AdafactorState
@@ -8,10 +11,9 @@ from jaxnative.optim._adam import Adam, AdamW
 from jaxnative.optim._adamax import Adamax, AdamaxState
 from jaxnative.optim._asgd import ASGD, ASGDState
 from jaxnative.optim._average import WeightAverage, WeightAverageState
-from jaxnative.optim._base import Optimizer
-from jaxnative.optim._clipping import clip_grad_norm, clip_grad_value
+from jaxnative.optim._base.optimizer import Optimizer
+from jaxnative.optim._gradients.clipping import clip_grad_norm, clip_grad_value
 from jaxnative.optim._groups import ParamGroup
-from jaxnative.optim._migration import drop_frozen
 from jaxnative.optim._muon import Muon, MuonState
 from jaxnative.optim._nadam import NAdam, NAdamState
 from jaxnative.optim._radam import RAdam, RAdamState
@@ -20,6 +22,7 @@ from jaxnative.optim._rprop import Rprop, RpropState
 from jaxnative.optim._scaler import GradScaler, StepStats
 from jaxnative.optim._sgd import SGD, SGDState
 from jaxnative.optim._state import AdamState, KahanAdamState
+from jaxnative.optim._state.migration import drop_frozen, reorder_state
 
 __all__ = [
     "ASGD",
@@ -58,4 +61,5 @@ __all__ = [
     "clip_grad_value",
     "drop_frozen",
     "lr_scheduler",
+    "reorder_state",
 ]

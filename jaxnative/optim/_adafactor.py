@@ -13,11 +13,11 @@ from jaxnative._core.types import Scalar, Tree
 from jaxnative._kernels.math.elementary import safe_sqrt
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
-from jaxnative.optim._base import Optimizer, kernel_choice
-from jaxnative.optim._checks import Check
+from jaxnative.optim._base.optimizer import Optimizer, kernel_choice
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._options import ADAFACTOR_EPS
-from jaxnative.optim._slots import Options, Shape, Slots, refuse_complex, refuse_shard
+from jaxnative.optim._options.checks import Check
+from jaxnative.optim._options.hyperparameters import ADAFACTOR_EPS
+from jaxnative.optim._state.slots import Options, Shape, Slots, refuse_complex, refuse_shard
 
 
 class AdafactorState(NamedTuple):
@@ -39,7 +39,7 @@ def _shape_of(slot: str, shape: Shape) -> Shape | None:
 
 
 def _mean(x: Array, axis: int | None = None) -> Array:
-    """0 for no elements."""
+    """The mean, which is 0 if there are no elements."""
     total = jnp.sum(x, axis, keepdims=axis is not None)
     return total / jnp.maximum(float(x.size if axis is None else x.shape[axis]), 1)
 

@@ -8,10 +8,10 @@ from typing import Any
 from jaxnative._core.types import Scalar
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.adam import ADAM
-from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._base.optimizer import Optimizer, kernel_choice
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._slots import Options, Slots
 from jaxnative.optim._state import AdamState, KahanAdamState
+from jaxnative.optim._state.slots import Options, Slots
 
 
 @dataclasses.dataclass(frozen=True)

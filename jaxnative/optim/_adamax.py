@@ -11,9 +11,9 @@ from jax import Array
 from jaxnative._core.types import Scalar, Tree
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
-from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._base.optimizer import Optimizer, kernel_choice
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._slots import Options, Slots
+from jaxnative.optim._state.slots import Options, Slots
 
 
 class AdamaxState(NamedTuple):

@@ -10,9 +10,9 @@ from jax import Array
 
 from jaxnative._core.types import Scalar, Tree
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
-from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._base.optimizer import Optimizer, kernel_choice
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._slots import Options, Slots
+from jaxnative.optim._state.slots import Options, Slots
 
 
 class ASGDState(NamedTuple):
@@ -32,7 +32,7 @@ def _update(x: Leaf, c: Coefficients) -> None:
 
 
 def _per_parameter(c: Coefficients, step: Array, eta: Array, mu: Array) -> Arrays:
-    """Each step works out the next one's rate. The first takes the rate that it finds."""
+    """Each step computes the rate of the next. The first step uses the current ``lr``."""
     rate = jnp.where(step == 1, c.lr, eta)
     return {
         "step_size": rate,

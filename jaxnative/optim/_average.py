@@ -14,10 +14,10 @@ from jaxnative._core.errors import entry_point, named_errors
 from jaxnative._core.step_checks import check_leaf
 from jaxnative._core.types import Scalar, Tensor, Tree
 from jaxnative._kernels.optim.moments import interpolate
-from jaxnative.optim._base import increment
-from jaxnative.optim._checks import optional
-from jaxnative.optim._options import hyperparameter
-from jaxnative.optim._state import Parameters
+from jaxnative.optim._base.optimizer import increment
+from jaxnative.optim._options.checks import optional
+from jaxnative.optim._options.hyperparameters import hyperparameter
+from jaxnative.optim._state.parameters import Parameters
 
 _DECAY = optional(hyperparameter(0, 1))
 
@@ -58,14 +58,26 @@ class WeightAverage:
 
     @entry_point
     def init(self, params: Tree) -> WeightAverageState:
-        """A state that holds a copy of the float and complex arrays in ``params``."""
+        """A state that holds a copy of the float and complex arrays in ``params``.
+
+        Args:
+            params: Any pytree. Its other leaves are not averaged.
+        """
         model = Parameters(params)
         copies = [jnp.array(x, canonical(compute_dtype(x.dtype))) for x in model.leaves]
         return WeightAverageState(jnp.zeros((), jnp.int32), model.build(copies))
 
     @entry_point
     def update(self, params: Tree, state: WeightAverageState) -> WeightAverageState:
-        """Takes ``params`` into the average. Donate ``state`` to update it in place."""
+        """Takes ``params`` into the average. Donate ``state`` to update it in place.
+
+        Args:
+            params: The tree that ``init`` was given, as it is now.
+            state: What ``init`` or the last ``update`` returned.
+
+        Returns:
+            The new state.
+        """
         model, decay = Parameters(params), _DECAY("decay", self.decay)
         share = None if decay is None else 1 - decay
         count, averages = _update(_averages(model, state), model.leaves, state.n_averaged, share)
@@ -73,7 +85,12 @@ class WeightAverage:
 
     @entry_point
     def averaged(self, params: Tree, state: WeightAverageState) -> Tree:
-        """``params`` with a copy of each parameter's average in its place, in its dtype."""
+        """``params`` with a copy of each parameter's average in its place, in its dtype.
+
+        Args:
+            params: Supplies the tree, the dtypes, and the leaves that are not averaged.
+            state: What the last ``update`` returned.
+        """
         model = Parameters(params)
         averages = _averages(model, state)
         return model.merge(model.map(lambda x, y: jnp.array(y, canonical(x.dtype)), averages))

@@ -11,8 +11,13 @@ from jax.typing import DTypeLike
 
 from jaxnative._core.errors import named_errors
 from jaxnative._core.types import Scalar
-from jaxnative.optim._options import ADAFACTOR_EPS, CHECKS, freeze_lists, read_options
-from jaxnative.optim._schedule_functions import Schedule
+from jaxnative.optim._options.hyperparameters import (
+    ADAFACTOR_EPS,
+    CHECKS,
+    freeze_lists,
+    read_options,
+)
+from jaxnative.optim._schedules.functions import Schedule
 
 LearningRate: TypeAlias = Scalar | Schedule
 """A number, or a function from the number of earlier calls to one."""
@@ -87,10 +92,10 @@ def overrides(group: ParamGroup) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def refuse_idle_groups(
+def refuse_empty_groups(
     groups: Sequence[ParamGroup], membership: Sequence[int], names: Sequence[str]
 ) -> None:
-    """Refuses a group that has no member, unless it may be empty."""
+    """Refuses a group that selects no parameter, unless it has ``may_be_empty``."""
     for index, group in enumerate(groups):
         if index not in membership and not group.may_be_empty:
             shown = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)

@@ -13,11 +13,11 @@ from jaxnative._core.types import Scalar, Tree
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.formula import Coefficients, Formula, Leaf
 from jaxnative._kernels.optim.orthogonal import orthogonalize
-from jaxnative.optim._base import Optimizer
-from jaxnative.optim._checks import Check
+from jaxnative.optim._base.optimizer import Optimizer
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._options import hyperparameter
-from jaxnative.optim._slots import Options, Slots, refuse_complex, refuse_shard
+from jaxnative.optim._options.checks import Check
+from jaxnative.optim._options.hyperparameters import hyperparameter
+from jaxnative.optim._state.slots import Options, Slots, refuse_complex, refuse_shard
 
 
 class MuonState(NamedTuple):

@@ -11,9 +11,9 @@ from jax import Array
 from jaxnative._core.types import Scalar, Tree
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
-from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._base.optimizer import Optimizer, kernel_choice
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._slots import Options, Slots
+from jaxnative.optim._state.slots import Options, Slots
 
 
 class RAdamState(NamedTuple):
@@ -39,7 +39,7 @@ def _update(x: Leaf, c: Coefficients) -> None:
 
 def _per_parameter(c: Coefficients, step: Array) -> Arrays:
     limit = 2 / c.one_minus_beta2 - 1
-    length = _length(step, limit, c)
+    length = _rho(step, limit, c)
     now, at_last = (_variance_term(jnp.maximum(x, _SHORTEST)) for x in (length, limit))
     rectifier = jnp.sqrt(now / at_last * moments.square_bias(step, c))
     rate = c.lr / moments.mean_bias(step, c)
@@ -50,7 +50,7 @@ def _variance_term(length: Array) -> Array:
     return (length - 4) * (length - 2) / length
 
 
-def _length(step: Array, limit: Array, c: Coefficients) -> Array:
+def _rho(step: Array, limit: Array, c: Coefficients) -> Array:
     """How many steps the second moment averages, in effect: the paper's rho.
 
     Early on, its definition subtracts two numbers near ``limit``, and in float32 leaves 3 digits.

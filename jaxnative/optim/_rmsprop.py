@@ -11,11 +11,11 @@ from jax import Array
 from jaxnative._core.types import Scalar, Tree
 from jaxnative._kernels.optim import moments
 from jaxnative._kernels.optim.formula import Coefficients, Formula, Leaf
-from jaxnative.optim._base import Optimizer, kernel_choice
-from jaxnative.optim._checks import Check
+from jaxnative.optim._base.optimizer import Optimizer, kernel_choice
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._options import hyperparameter
-from jaxnative.optim._slots import Options, Slots
+from jaxnative.optim._options.checks import Check
+from jaxnative.optim._options.hyperparameters import hyperparameter
+from jaxnative.optim._state.slots import Options, Slots
 
 
 class RMSpropState(NamedTuple):

@@ -10,9 +10,9 @@ from jax import Array
 
 from jaxnative._core.types import Scalar, Tree
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
-from jaxnative.optim._base import Optimizer, kernel_choice
+from jaxnative.optim._base.optimizer import Optimizer, kernel_choice
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._slots import Options, Slots
+from jaxnative.optim._state.slots import Options, Slots
 
 
 class RpropState(NamedTuple):
@@ -36,7 +36,7 @@ def _update(x: Leaf, c: Coefficients) -> None:
 
 
 def _sign(x: Array) -> Array:
-    """0 for NaN, as in PyTorch."""
+    """The sign, which as in PyTorch is 0 for NaN."""
     return jnp.where(x > 0, 1, jnp.where(x < 0, -1, jnp.zeros_like(x)))
 
 

@@ -15,15 +15,14 @@ from jaxnative._core.pytrees import Frozen, register
 from jaxnative._core.step_checks import real_number
 from jaxnative._core.types import Scalar, Static, Tensor, Tree
 from jaxnative._core.value_checks import is_traced
-from jaxnative._kernels.optim.scaling import Factors, apart, reciprocal, scale_leaf, tiny_of
+from jaxnative._kernels.optim.scaling import Factors, keep_unfused, reciprocal, scale_leaf, tiny_of
 from jaxnative._xla.arithmetic import nan_unless_finite
 from jaxnative._xla.host import to_host
 from jaxnative.ops._fused.amp import amp_update_scale
 from jaxnative.ops._pointwise.arithmetic import mul
-from jaxnative.optim._base import GradFactors, Optimizer, Rates
-from jaxnative.optim._checks import number, whole
-from jaxnative.optim._clipping import clip_factors
-from jaxnative.optim._norms import (
+from jaxnative.optim._base.optimizer import GradFactors, Optimizer, Rates
+from jaxnative.optim._gradients.clipping import clip_factors
+from jaxnative.optim._gradients.norms import (
     AxisName,
     Norm,
     euclidean_norm,
@@ -31,8 +30,9 @@ from jaxnative.optim._norms import (
     scaled_parts,
     sum_over_shards,
 )
-from jaxnative.optim._slots import S
-from jaxnative.optim._state import Parameters
+from jaxnative.optim._options.checks import number, whole
+from jaxnative.optim._state.parameters import Parameters
+from jaxnative.optim._state.slots import S
 
 
 class StepStats(NamedTuple):
@@ -74,7 +74,7 @@ class GradScaler(Frozen):
     backoff_factor: float
     growth_interval: int
     enabled: bool
-    min_scale: float = 2.0**-14  # The earliest pickles have none of their own.
+    min_scale: float = 2.0**-14  # The default for pickles from before this field existed.
 
     _arrays = ("loss_scale", "growth_tracker")
     _static = ("growth_factor", "backoff_factor", "growth_interval", "enabled", "min_scale")
@@ -116,14 +116,26 @@ class GradScaler(Frozen):
         return self.loss_scale if is_traced(self.loss_scale) else float(to_host(self.loss_scale))
 
     def scale(self, outputs: Tree) -> Tree:
-        """Multiplies a loss, or a pytree of them, by the loss scale."""
+        """Multiplies a loss, or a pytree of them, by the loss scale.
+
+        Args:
+            outputs: What to differentiate, usually the loss.
+
+        Returns:
+            The same tree, scaled. A disabled scaler returns it unchanged.
+        """
         return jax.tree.map(lambda x: mul(x, self.loss_scale), outputs) if self.enabled else outputs
 
     @entry_point
     def unscale(self, grads: Tree, *, axis_name: AxisName | None = None) -> tuple[Tree, Array]:
-        """Returns the gradients divided by the loss scale, and whether any is then not finite.
+        """Divides the gradients by the loss scale, and checks them for overflow.
 
-        Inside ``shard_map``, ``axis_name`` names the mesh axes that they are split over.
+        Args:
+            grads: A pytree with the gradients of a scaled loss.
+            axis_name: Inside ``shard_map``, the mesh axes that the gradients are split over.
+
+        Returns:
+            The unscaled gradients, and a bool scalar that is True if any of them is not finite.
         """
         if not self.enabled:
             return grads, jnp.zeros((), jnp.bool_)
@@ -133,7 +145,15 @@ class GradScaler(Frozen):
 
     @entry_point
     def update(self, found_inf: Tensor, new_scale: Scalar | None = None) -> GradScaler:
-        """The scaler for the next step. ``new_scale`` sets the scale outright."""
+        """Lowers the scale after an overflow, and raises it after enough finite steps.
+
+        Args:
+            found_inf: Whether this step's gradients overflowed, as ``unscale`` reports.
+            new_scale: If given, the scale is set to this instead.
+
+        Returns:
+            The scaler for the next step.
+        """
         if not self.enabled:
             return self
         if new_scale is not None:
@@ -158,12 +178,18 @@ class GradScaler(Frozen):
         """Unscales, clips, steps unless a gradient overflowed, and updates the scale.
 
         The scaled gradients are read once for the norm and the check, and once in the update.
-        Returns the new parameters, state and scaler, and the step's statistics.
 
         Args:
+            optimizer: The optimizer that makes the step.
+            params: The parameters as they are now.
+            grads: The gradients of the scaled loss. Do not unscale them first.
+            state: The optimizer's state.
             max_grad_norm: What to clip the joint 2-norm of the unscaled gradients to.
             lr: As in the optimizer's ``step``.
             axis_name: Inside ``shard_map``, the mesh axes that the gradients are split over.
+
+        Returns:
+            The new parameters, the new state, the scaler for the next step, and a ``StepStats``.
         """
         leaves = Parameters(grads, "grads").leaves
         stats, factors = _measure(leaves, self.loss_scale, max_grad_norm, self.enabled, axis_name)
@@ -201,7 +227,8 @@ def _unscale(
 ) -> tuple[list[Array], Array]:
     dtype = norm_dtype(grads)
     factors = reciprocal(scale.astype(dtype))
-    # The margin catches what is finite in float32, and rounds to infinity in bfloat16.
+    # Widening by half an ulp catches a value that is finite in float32, but would round to infinity
+    # in bfloat16.
     probes = [
         jnp.sum(nan_unless_finite(part * (1 + float(jnp.finfo(grad.dtype).eps) / 2)))
         for grad in grads
@@ -225,10 +252,11 @@ def _measure(
     is_finite = jnp.isfinite(size)
     norm = Norm(jnp.where(is_finite, size * quarter, jnp.nan), unit)
     if max_grad_norm is not None:
-        # Each factor costs the update a multiplication for every element, and two are enough.
+        # Unscaling and clipping are merged into two factors, since each factor costs the update one
+        # multiplication per element.
         first, second = clip_factors(norm, max_grad_norm)
         vanishes = first * inverse < tiny_of(inverse.dtype)
-        factors = apart(
+        factors = keep_unfused(
             jnp.where(vanishes, first, first * inverse),
             jnp.where(vanishes, second * inverse, second) * quarter,
         )

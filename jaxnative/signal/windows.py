@@ -19,7 +19,7 @@ from jaxnative._core.types import Scalar
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math import elementary
 from jaxnative.ops._random.templates import require_positive
-from jaxnative.ops._signal.windows import BLACKMAN, bessel, cosine_sum, make_window, triangle
+from jaxnative.ops._signal.windows import BLACKMAN, cosine_sum, kaiser_curve, make_window, triangle
 
 __all__ = [
     "bartlett",
@@ -203,7 +203,7 @@ def exponential(
 
 def _kaiser(offsets: Array, reach: Array, beta: Array) -> Array:
     require(beta >= 0, "beta must not be negative, got {beta}", beta=beta)
-    return bessel(offsets, reach, jnp.where(beta >= 0, beta, jnp.nan))
+    return kaiser_curve(offsets, reach, jnp.where(beta >= 0, beta, jnp.nan))
 
 
 def _cosine(offsets: Array, reach: Array) -> Array:

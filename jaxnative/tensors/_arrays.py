@@ -37,7 +37,7 @@ def as_array(name: str, value: Any) -> Array:
     return array if isinstance(array, Array) else constant(array.copy())
 
 
-def checked(tensor: C, valid: Array) -> C:
+def marked_if_invalid(tensor: C, valid: Array) -> C:
     """A new ``tensor``, marked if its arrays failed checks that could not raise."""
     if not is_traced(valid):
         return tensor
@@ -46,7 +46,7 @@ def checked(tensor: C, valid: Array) -> C:
 
 
 def constant(array: np.ndarray[Any, Any]) -> Array:
-    """Hands ``array`` over to JAX. Inside ``jit`` too it is not traced, and so can be read."""
+    """``array`` as a JAX array that is concrete, and so readable, even inside ``jit``."""
     with jax.ensure_compile_time_eval():
         placed: Array = jax.device_put(array)
     return placed

@@ -14,10 +14,10 @@ from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._kernels.reduce.extremes import is_nonzero
 from jaxnative._kernels.reduce.running import running_count
 from jaxnative._kernels.reduce.segments import buckets_of
-from jaxnative._kernels.sparse.coordinates import only, total
-from jaxnative.tensors._arrays import as_array, checked
-from jaxnative.tensors._coo import SparseCOO, assemble, from_dense, merged, stored
-from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, zero_padded
+from jaxnative._kernels.sparse.coordinates import fill_padding, total
+from jaxnative.tensors._arrays import as_array, marked_if_invalid
+from jaxnative.tensors._coo import SparseCOO, assemble, coo_entries, from_dense, merge_entries
+from jaxnative.tensors._sparse import SparseTensor, fit_capacity, real_entries, zero_padded
 from jaxnative.tensors._sparse_checks import as_indices, as_shape, check_compressed
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ class Compressed(SparseTensor):
             pointers, indices = map(as_indices, self._arrays, (pointers, indices))
             values, shape = as_array("values", values), as_shape("shape", shape)
             valid = check_compressed(pointers, indices, values, shape, self._dim, self._arrays)
-        vars(self).update(vars(checked(self._assemble(pointers, indices, values, shape), valid)))
+        vars(self).update(
+            vars(marked_if_invalid(self._assemble(pointers, indices, values, shape), valid))
+        )
 
     @classmethod
     def _assemble(
@@ -65,7 +67,7 @@ class Compressed(SparseTensor):
         """Stores each slice over the last ``dense_dim`` dimensions that is not all zeros."""
         with named_errors(f"{cls.__name__}.from_dense"):
             result: Self = _from_dense(array, dense_dim, size, cls)
-            return deliver(result, size, fill_value)
+            return fit_capacity(result, size, fill_value)
 
     @classmethod
     def _convert(cls, tensor: SparseTensor) -> Self:
@@ -73,7 +75,7 @@ class Compressed(SparseTensor):
         return result
 
     def _as_coo(self) -> SparseCOO:
-        lines = only(real_entries(self), buckets_of(self._pointers, self.capacity) - 1)
+        lines = fill_padding(real_entries(self), buckets_of(self._pointers, self.capacity) - 1)
         rows = [lines, vars(self)[self._entry_indices]]
         indices = jnp.stack(rows[::-1] if self._dim else rows)
         return assemble(indices, self.values, self.nnz, self.shape, self._dim == 0)
@@ -114,7 +116,7 @@ class SparseCSR(Compressed):
         if not isinstance(matrix, BCSR):
             raise TypeError(f"matrix must be a BCSR, got {type(matrix).__name__}")
         result = cls._convert(SparseCOO.from_bcoo(matrix.to_bcoo()))
-        return deliver(result, None, same_entries=True)
+        return fit_capacity(result, None, same_entries=True)
 
     @entry_point
     def to_bcsr(self) -> BCSR:
@@ -122,7 +124,7 @@ class SparseCSR(Compressed):
         from jax.experimental.sparse import BCSR
 
         x = self.to_csr()
-        columns = only(real_entries(x), x.col_indices, x.shape[1])
+        columns = fill_padding(real_entries(x), x.col_indices, x.shape[1])
         arrays = (x.values, columns, x.crow_indices)
         return BCSR(arrays, shape=x.shape, indices_sorted=True, unique_indices=True)
 
@@ -152,7 +154,7 @@ class SparseCSC(Compressed):
 
 
 def pointers_of(lengths: Array, most: int) -> Array:
-    """Where lines of these ``lengths`` start, and where the last ends, which is by ``most``."""
+    """The start of each line of these ``lengths``, and their total, which is at most ``most``."""
     return jnp.pad(running_count(lengths, most, lengths.dtype), (1, 0))
 
 
@@ -168,7 +170,7 @@ def _compress(tensor: SparseTensor, cls: type[Compressed]) -> Any:
     _check_matrix(cls, tensor.shape, tensor.sparse_dim)
     if isinstance(tensor, cls):
         return zero_padded(tensor)
-    x = merged(stored(tensor), (cls._dim, 1 - cls._dim))
+    x = merge_entries(coo_entries(tensor), (cls._dim, 1 - cls._dim))
     lines, indices = x.indices
     pointers = pointers_of(
         total(real_entries(x).astype(lines.dtype), lines, x.shape[0]), x.capacity
@@ -181,7 +183,8 @@ def _from_dense(array: Tensor, dense_dim: int, size: int | None, cls: type[Compr
     _check_matrix(cls, array.shape, array.ndim - dense_dim)
     by_line = jnp.swapaxes(array, 0, cls._dim)
     x = from_dense(by_line, dense_dim, size)
-    # Counted from the array, so that the pointers tell of entries that did not fit.
+    # Counted from the dense array, so that the pointers include entries that did not fit the
+    # capacity.
     wanted = jnp.any(is_nonzero(by_line), tuple(range(2, array.ndim)))
     pointers = pointers_of(jnp.sum(wanted, 1, x.indices.dtype), wanted.size)
     return cls._assemble(pointers, x.indices[1], x.values, array.shape)

@@ -26,8 +26,8 @@ from jaxnative._kernels.sparse.coordinates import (
     total,
     unravel,
 )
-from jaxnative.tensors._arrays import as_array, checked
-from jaxnative.tensors._sparse import SparseTensor, deliver, real_entries, zero_padded
+from jaxnative.tensors._arrays import as_array, marked_if_invalid
+from jaxnative.tensors._sparse import SparseTensor, fit_capacity, real_entries, zero_padded
 from jaxnative.tensors._sparse_checks import as_indices, as_shape, check_coo
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class SparseCOO(SparseTensor):
             valid = check_coo(indices, values, shape, is_coalesced)
         nnz = jnp.asarray(np.array(len(values), index_dtype()))
         tensor = assemble(indices, values, nnz, shape, is_coalesced)
-        vars(self).update(vars(checked(tensor, valid)))
+        vars(self).update(vars(marked_if_invalid(tensor, valid)))
 
     @property
     def nnz(self) -> Array:
@@ -89,12 +89,12 @@ class SparseCOO(SparseTensor):
         cls, array: Tensor, *, dense_dim: int = 0, size: int | None = None, fill_value: Scalar = 0
     ) -> SparseCOO:
         """Stores each slice over the last ``dense_dim`` dimensions that is not all zeros."""
-        return deliver(from_dense(array, dense_dim, size), size, fill_value)
+        return fit_capacity(from_dense(array, dense_dim, size), size, fill_value)
 
     @entry_point
     def coalesce(self, *, size: int | None = None, fill_value: Scalar = 0) -> SparseCOO:
         """Sorts the entries, and adds up those at one index."""
-        return deliver(coalesced(self), size, fill_value, same_entries=self.is_coalesced)
+        return fit_capacity(coalesced(self), size, fill_value, same_entries=self.is_coalesced)
 
     @classmethod
     @entry_point
@@ -107,7 +107,7 @@ class SparseCOO(SparseTensor):
         flat: Any = matrix.update_layout(n_batch=0) if matrix.n_batch else matrix
         is_coalesced = bool(flat.indices_sorted and flat.unique_indices and not matrix.n_batch)
         result = _in_range(flat.indices, flat.data, as_shape("shape", flat.shape), is_coalesced)
-        return deliver(result, None, same_entries=True)
+        return fit_capacity(result, None, same_entries=True)
 
     @entry_point
     def to_bcoo(self) -> BCOO:
@@ -143,13 +143,13 @@ def assemble(
     )
 
 
-def stored(tensor: SparseTensor) -> SparseCOO:
+def coo_entries(tensor: SparseTensor) -> SparseCOO:
     """The entries of a tensor of any layout, with zeros for padding."""
     entries: SparseCOO = zero_padded(tensor)._as_coo()
     return entries
 
 
-_to_coo = compiled(name="to_coo")(stored)
+_to_coo = compiled(name="to_coo")(coo_entries)
 
 
 def coordinates(x: SparseCOO, dims: Sequence[int]) -> tuple[Array, list[int], Array, bool]:
@@ -159,7 +159,7 @@ def coordinates(x: SparseCOO, dims: Sequence[int]) -> tuple[Array, list[int], Ar
     return indices, [x.shape[dim] for dim in dims], real_entries(x), is_sorted
 
 
-def merged(
+def merge_entries(
     x: SparseCOO, dims: Sequence[int], combine: Callable[[Array, Array, int], Array] = total
 ) -> SparseCOO:
     """Keeps the sparse ``dims``, in that order, and combines the entries that then coincide."""
@@ -175,7 +175,7 @@ def merged(
 @compiled
 def coalesced(tensor: SparseTensor) -> SparseCOO:
     """Coalesces at the same capacity, with zeros for padding."""
-    return merged(stored(tensor), range(tensor.sparse_dim))
+    return merge_entries(coo_entries(tensor), range(tensor.sparse_dim))
 
 
 @compiled
@@ -185,11 +185,11 @@ def from_dense(array: Tensor, dense_dim: int, size: int | None) -> SparseCOO:
     sizes = array.shape[: array.ndim - dense_dim]
     slices = array.reshape(math.prod(sizes), *array.shape[len(sizes) :])
     wanted = jnp.any(is_nonzero(slices), tuple(range(1, slices.ndim)))
-    cells, nnz = chosen(wanted, capacity(size, len(slices)))
+    cells, nnz = first_true_positions(wanted, capacity(size, len(slices)))
     return assemble(unravel(cells, sizes), pick(slices, cells), nnz, array.shape, True)
 
 
-def chosen(mask: Array, room: int) -> tuple[Array, Array]:
+def first_true_positions(mask: Array, room: int) -> tuple[Array, Array]:
     """Lists up to ``room`` true positions of a 1-D mask, and counts them all."""
     positions, seen = compact(mask, room)
     return positions, seen[-1] if len(mask) else jnp.zeros((), seen.dtype)
@@ -201,12 +201,12 @@ def _in_range(indices: Tensor, values: Tensor, shape: Dims, is_coalesced: bool) 
     sizes = np.array(shape[: indices.shape[1]], index_dtype())[None]
     indices = indices.astype(sizes.dtype)
     indices = jnp.where(indices < 0, indices + sizes, indices)
-    kept, nnz = chosen(jnp.all((indices >= 0) & (indices < sizes), 1), len(values))
+    kept, nnz = first_true_positions(jnp.all((indices >= 0) & (indices < sizes), 1), len(values))
     return assemble(pick(indices, kept).T, pick(values, kept), nnz, shape, is_coalesced)
 
 
 @compiled
 def _padded_out_of_range(tensor: SparseTensor) -> Array:
-    x = stored(tensor)
+    x = coo_entries(tensor)
     sizes = np.array(x.shape[: x.sparse_dim], x.indices.dtype)[None]
     return jnp.where(real_entries(x)[:, None], x.indices.T, sizes)

@@ -24,8 +24,8 @@ from jaxnative._core.pytrees import register
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import all_held, is_traced, require_or_mark
 from jaxnative._xla.host import to_host
-from jaxnative.tensors._arrays import as_array, checked, constant, read_array
-from jaxnative.tensors._packing import Capacity, choose_capacity, corner, pack, resize
+from jaxnative.tensors._arrays import as_array, constant, marked_if_invalid, read_array
+from jaxnative.tensors._packing import Capacity, choose_capacity, component_slice, pack, resize
 
 
 @final
@@ -58,7 +58,7 @@ class NestedTensor(Container):
             is_known = not (is_traced(sizes) or any(map(is_symbolic_dim, values.shape)))
             with jax.ensure_compile_time_eval() if is_known else contextlib.nullcontext():
                 valid = check_sizes(sizes, values.shape)
-        vars(self).update(vars(checked(assemble(values, sizes), valid)))
+        vars(self).update(vars(marked_if_invalid(assemble(values, sizes), valid)))
 
     @classmethod
     @entry_point
@@ -90,7 +90,7 @@ class NestedTensor(Container):
         if lengths is None:
             return cls(array, np.tile(np.array(array.shape[1:], int), (len(array), 1)))
         sizes, valid = _sizes_if_they_fit(as_sizes("lengths", lengths), array.shape)
-        return checked(assemble(array, sizes), valid)
+        return marked_if_invalid(assemble(array, sizes), valid)
 
     @property
     def capacity(self) -> tuple[int, ...]:
@@ -141,7 +141,7 @@ class NestedTensor(Container):
         """The components. The sizes must not be traced."""
         check_nested(self=self)
         sizes = _known_sizes(self, "use to_dense() and mask()")
-        places = [corner(*entry) for entry in enumerate(sizes.tolist())]
+        places = [component_slice(*entry) for entry in enumerate(sizes.tolist())]
         if is_traced(self.values):
             return tuple(self.values[place] for place in places)
         # On the device, each new shape would compile a program.
@@ -149,7 +149,7 @@ class NestedTensor(Container):
         return tuple(constant(np.array(host[place])) for place in places)
 
     def _marked_unless(self, valid: Array) -> Self:
-        """Each component fills its room, so that no mark is hidden in the padding."""
+        """Marks the values, and sets the sizes to the capacity so that padding hides no mark."""
         sizes = jnp.where(valid, self.sizes, jnp.array(self.capacity, self.sizes.dtype))
         return assemble(mark_unless(valid, self.values), sizes)
 
@@ -276,6 +276,6 @@ def padded_to(tensor: NestedTensor, padding: Scalar, shape: Dims, name: str) -> 
     return filled(tensor, padding, dims)
 
 
-def cleared(values: Array, sizes: Array) -> NestedTensor:
+def assemble_zero_padded(values: Array, sizes: Array) -> NestedTensor:
     """A ``NestedTensor`` with zeros for padding, as ops return it."""
     return assemble(filled(assemble(values, sizes)), sizes)

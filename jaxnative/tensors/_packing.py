@@ -36,7 +36,7 @@ def choose_capacity(capacity: Capacity, default: Sequence[int]) -> tuple[int, ..
     return size_list([other if size is None else size for size, other in pairs], "capacity")
 
 
-def corner(index: int, shape: Sequence[int]) -> tuple[Any, ...]:
+def component_slice(index: int, shape: Sequence[int]) -> tuple[Any, ...]:
     """Where component ``index`` lies in the buffer."""
     return (index, *map(slice, shape))
 
@@ -103,7 +103,7 @@ def _stack_on_host(arrays: Sequence[Tensor], room: tuple[int, ...], dtype: DType
     buffer = np.zeros((len(arrays), *room), dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         for index, array in enumerate(arrays):
-            buffer[corner(index, array.shape)] = _castable(to_host(array), dtype)
+            buffer[component_slice(index, array.shape)] = _castable(to_host(array), dtype)
     return constant(buffer)
 
 

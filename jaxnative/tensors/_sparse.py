@@ -20,9 +20,9 @@ from jaxnative._core.sizes import capacity
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require_or_mark
 from jaxnative._kernels.order.sorting import position_dtype
-from jaxnative._kernels.sparse.coordinates import only, summable
+from jaxnative._kernels.sparse.coordinates import fill_padding, summable
 from jaxnative._xla.host import to_host
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 from jaxnative.tensors._arrays import as_array
 
 S = TypeVar("S", bound="SparseTensor")
@@ -96,22 +96,24 @@ class SparseTensor(Container):
     @entry_point
     def to_coo(self, *, size: int | None = None, fill_value: Scalar = 0) -> Any:
         """The same entries in the same order, as a ``SparseCOO``."""
-        return deliver(LAYOUTS["sparse_coo"]._convert(self), size, fill_value, same_entries=True)
+        return fit_capacity(
+            LAYOUTS["sparse_coo"]._convert(self), size, fill_value, same_entries=True
+        )
 
     @entry_point
     def to_csr(self, *, size: int | None = None, fill_value: Scalar = 0) -> Any:
         """Coalesces into a ``SparseCSR``."""
         result = LAYOUTS["sparse_csr"]._convert(self)
-        return deliver(result, size, fill_value, same_entries=self._is_distinct)
+        return fit_capacity(result, size, fill_value, same_entries=self._is_distinct)
 
     @entry_point
     def to_csc(self, *, size: int | None = None, fill_value: Scalar = 0) -> Any:
         """Coalesces into a ``SparseCSC``."""
         result = LAYOUTS["sparse_csc"]._convert(self)
-        return deliver(result, size, fill_value, same_entries=self._is_distinct)
+        return fit_capacity(result, size, fill_value, same_entries=self._is_distinct)
 
     def _marked_unless(self, valid: Array) -> Self:
-        """An ``nnz`` that no capacity holds makes each later op mark its own result."""
+        """Marks the values, and sets an impossible ``nnz`` so that later ops mark theirs."""
         counts = vars(self)[self._entry_counts]
         counts = jnp.where(valid, counts, jnp.iinfo(counts.dtype).max)
         return self._replace(values=mark_unless(valid, self.values), **{self._entry_counts: counts})
@@ -165,12 +167,15 @@ def check_structure(shape: tuple[int, ...], sparse_dim: int, **tensors: SparseTe
 
 def real_entries(tensor: SparseTensor) -> Array:
     """A mask that is false at the padding."""
-    [nnz] = invariants((tensor.capacity,), tensor.nnz, cheap=True)
+    [nnz] = hoist_scalars((tensor.capacity,), tensor.nnz, cheap=True)
     return jnp.arange(tensor.capacity, dtype=position_dtype(tensor.capacity)) < nnz
 
 
 def zero_padded(tensor: S) -> S:
-    """``tensor`` with zeros for padding, as an op's body needs it. It must have lost no entry."""
+    """``tensor`` with its padding zeroed, for use in an op's body.
+
+    Requires that the tensor is not marked as invalid, and has dropped no entry for lack of room.
+    """
     if tensor.values.ndim != 1 + tensor.dense_dim:
         raise ValueError(f"values has shape {tensor.values.shape}; map over a batch with vmap")
     is_marked = tensor.nnz == jnp.iinfo(tensor.nnz.dtype).max
@@ -183,8 +188,8 @@ def zero_padded(tensor: S) -> S:
     return result
 
 
-def cleared(tensor: S) -> S:
-    """``zero_padded``, outside an op's body."""
+def clear_padding(tensor: S) -> S:
+    """``zero_padded``, for a caller outside an op's body."""
     result: S = _cleared(tensor)
     return result
 
@@ -194,14 +199,14 @@ def _cleared(tensor: SparseTensor) -> Any:
     return zero_padded(tensor)
 
 
-def deliver(
+def fit_capacity(
     tensor: S, size: int | None, fill_value: Scalar = 0, *, same_entries: bool = False
 ) -> S:
-    """Gives an op's result room for ``size`` entries, or without one for just those that it has.
+    """Resizes an op's result to a capacity of ``size``, or without one trims its padding.
 
     Args:
-        same_entries: Whether the op keeps the number of entries, so that under a transform its
-            input's capacity will do.
+        same_entries: Whether the op keeps the number of entries. If so, a traced call needs no
+            ``size``, and keeps the capacity that it has.
     """
     if size is None and not is_traced(nnz := tensor.nnz):
         size = int(to_host(nnz))
@@ -229,8 +234,8 @@ def _resized(tensor: SparseTensor, size: int, fill_value: Scalar) -> Any:
     name = tensor._entry_indices
     result = tensor._replace(values=fit(tensor.values, 0), **{name: fit(vars(tensor)[name], -1)})
     real = real_entries(result)
-    values = only(real, result.values, scalar_as("fill_value", fill_value, tensor.dtype))
-    indices = jnp.moveaxis(only(real, jnp.moveaxis(vars(result)[name], -1, 0)), 0, -1)
+    values = fill_padding(real, result.values, scalar_as("fill_value", fill_value, tensor.dtype))
+    indices = jnp.moveaxis(fill_padding(real, jnp.moveaxis(vars(result)[name], -1, 0)), 0, -1)
     return result._replace(values=values, **{name: indices})
 
 
@@ -238,7 +243,8 @@ def _resized(tensor: SparseTensor, size: int, fill_value: Scalar) -> Any:
 def _to_dense(tensor: SparseTensor) -> Array:
     x = zero_padded(tensor)._as_coo()
     values = x.values if tensor._is_distinct else summable(x.values)
-    # The extra dimension gives padding a place to miss, even where no other is sparse.
+    # Padding is sent out of range along an extra leading axis, which works even if there is no
+    # sparse dimension.
     table = jnp.zeros((1, *x.shape), values.dtype)
     places = table.at[(~real_entries(x)).astype(x.indices.dtype), *x.indices]
     write = places.set if tensor._is_distinct else places.add

@@ -179,8 +179,11 @@ def check_eagerly(case):
             np.testing.assert_array_equal(ours, fresh, case.signature.name)
 
 
-def check_under_jit(cases):
-    """One program holds all the calls. An array or number that several take is traced once."""
+def check_under_jit(cases, every):
+    """One program traces all the calls, and computes one in ``every``.
+
+    An array or number that several calls take is traced once.
+    """
     traced = {}
 
     def trace(kind, source, value):
@@ -199,8 +202,8 @@ def check_under_jit(cases):
         )
 
     calls = list(map(call, cases))
-    program = jax.jit(lambda tracers, key: [each(tracers, key) for each in calls])
-    for case, result in zip(cases, program(traced, KEY), strict=True):
+    program = jax.jit(lambda tracers, key: [each(tracers, key) for each in calls][::-every])
+    for case, result in zip(cases[::-every], program(traced, KEY), strict=True):
         case.check(result, "jit")
 
 
@@ -212,13 +215,13 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_every_binding_matches_pytorch(operator, x64):
+def test_every_binding_matches_pytorch(operator, x64, exhaustive):
     signatures = [each for each in OPERATORS[operator] if each.name not in ALWAYS_REFUSED]
     with jax.enable_x64(x64):
         cases = [Case(signature, arguments_for(signature)) for signature in signatures]
         for case in cases:
             check_eagerly(case)
-        check_under_jit(cases)
+        check_under_jit(cases, every=1 if exhaustive else 4)
 
 
 @pytest.mark.parametrize("name", ALWAYS_REFUSED)

@@ -1,6 +1,7 @@
 """The checks that every row of an op table goes through, and which samples CI gives each."""
 
 import contextlib
+import dataclasses
 import importlib
 import random
 from pathlib import Path
@@ -20,6 +21,9 @@ from tests.harness.values import add_value, check_abstractly, check_eagerly, in_
 _OTHER_GRADIENT_DTYPES = (torch.bfloat16, torch.complex64)
 _DTYPES_SAMPLED_TWICE = (torch.bfloat16, torch.complex64, torch.int32)
 _OPINFO_DTYPES = (torch.float32, torch.int64, torch.bool, torch.bfloat16, torch.complex64)
+# CI takes one of each pair for a row. Each shares its code with a dtype that CI always takes.
+_ALIKE_DTYPES = ((torch.int8, torch.int16), (torch.float64, torch.complex128))
+_MOST_GRADIENTS = 4
 
 _ROWS = []
 
@@ -44,9 +48,17 @@ def _sampled(row, dtype, exhaustive):
     return [second, calls[ALL_DTYPES.index(dtype) % len(calls)]]
 
 
+def _dtypes(row, exhaustive):
+    chance = random.Random(row.name)
+    alike = (pair for pair in _ALIKE_DTYPES if set(pair) <= set(row.dtypes) - {row.main_dtype})
+    left_out = [] if exhaustive else [chance.choice(pair) for pair in alike]
+    return [dtype for dtype in row.dtypes if dtype not in left_out]
+
+
 def check_values(row, exhaustive):
     """The row's own samples."""
-    pairs = [(call, dtype) for dtype in row.dtypes for call in _sampled(row, dtype, exhaustive)]
+    dtypes = _dtypes(row, exhaustive)
+    pairs = [(call, dtype) for dtype in dtypes for call in _sampled(row, dtype, exhaustive)]
     in_programs([(add_value, row, *pair) for pair in pairs])
     for call, dtype in pairs if exhaustive else ():
         with x64_for(dtype):
@@ -54,25 +66,30 @@ def check_values(row, exhaustive):
 
 
 def check_gradients(row, exhaustive):
-    """The gradients at the row's own samples."""
+    """The gradients at the row's own samples. CI takes the first two, and a seeded few more."""
     wanted = FLOATS + COMPLEX if exhaustive else (row.main_dtype, *_OTHER_GRADIENT_DTYPES)
     jobs = []
     for dtype in (dtype for dtype in row.dtypes if dtype in wanted):
         calls = [call for call in row.accepted(dtype) if call.varied()]
-        count = None if exhaustive or dtype == row.main_dtype else 1
-        jobs += [(add_gradient, row, call, dtype) for call in calls[:count]]
+        if not exhaustive:
+            rest = random.Random(row.name).sample(calls[2:], len(calls[2:]))
+            calls = [*calls[:2], *rest][: _MOST_GRADIENTS if dtype == row.main_dtype else 1]
+        jobs += [(add_gradient, row, call, dtype) for call in calls]
     in_programs(jobs)
 
 
 def check_transforms(row, exhaustive=True):
     """The leading call eagerly, as users' compiler has it; then under each transform and x64.
 
-    For a seeded three rows in four, CI does not optimise the first, and only traces the last.
+    For a seeded three rows in four, CI does not optimise the first, only traces the last, and
+    exports for the CPU alone. ``make test-newest`` lowers every op for the other platforms.
     """
     row, call = opinfo.leading_call(row)
     dtype, thorough = row.main_dtype, exhaustive or random.Random(row.name).random() < 0.25
     with x64_for(dtype), compiler.optimised() if thorough else contextlib.nullcontext():
         check_eagerly(row, call, dtype)
+    if not thorough:
+        row = dataclasses.replace(row, platforms=("cpu",))
     checks = [add_vmap, add_export, add_forms]
     checks += [add_forward_mode] * bool(row.differentiable and call.varied())
     in_programs([(add, row, call, dtype) for add in checks])

@@ -1,6 +1,7 @@
 """The CPU's convolution kernels against XLA's own."""
 
 import functools
+import re
 
 import chex
 import jax
@@ -110,3 +111,16 @@ def test_depthwise_memory_does_not_grow_with_the_kernel():
 
     compiled = jax.jit(jax.grad(loss, (0, 1))).lower(x, weight).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 20 * x.nbytes
+
+
+def test_a_convolution_in_a_loop_has_the_layout_that_xlas_library_takes():
+    def loss(x, weight):
+        return ops.conv2d(x, weight, padding=1).sum()
+
+    def loop(x, weight):
+        step = jax.value_and_grad(loss, 1)
+        return jax.lax.scan(lambda weight, x: step(x, weight)[::-1], weight, x)
+
+    shapes = [jax.ShapeDtypeStruct(x, "float32") for x in [(2, 1, 128, 64, 64), (128, 128, 3, 3)]]
+    text = jax.jit(loop).lower(*shapes).compile().as_text()
+    assert set(re.findall(r"dim_labels=([\w>-]+)", text)) == {"b01f_01io->b01f"}

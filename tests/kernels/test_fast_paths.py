@@ -13,7 +13,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from jaxnative import interop, ops
 from jaxnative._kernels.reduce.running import running_count
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 from tests.harness import Call, Maker, assert_matches, check_call, check_gradient
 
 pytestmark = pytest.mark.optimised
@@ -36,7 +36,7 @@ def test_a_scalar_operand_of_a_long_array_keeps_its_gradient():
 def test_scalars_come_through_bytes_unchanged():
     scalars = [np.float32(-0.0), np.True_, np.int64(-(2**40) - 3), np.float64(5e-324), np.int8(-2)]
     with jax.enable_x64(True):
-        results = jax.jit(lambda *xs: invariants((LONG,), *xs))(*scalars)
+        results = jax.jit(lambda *xs: hoist_scalars((LONG,), *xs))(*scalars)
     assert [np.asarray(x).tobytes() for x in results] == [x.tobytes() for x in scalars]
 
 

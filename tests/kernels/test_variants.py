@@ -11,6 +11,7 @@ import pytest
 
 from jaxnative import kernels
 from jaxnative._kernels.attention import variants
+from jaxnative._kernels.optim import stacks
 from jaxnative._xla import choices, dispatch, whole_loops
 from tests.kernels.variant_cases import CASES
 
@@ -20,6 +21,7 @@ RUNS = [(name, key) for name, case in CASES.items() for key in case.platforms.sp
 @pytest.fixture(autouse=True)
 def _thresholds_that_a_test_can_reach(monkeypatch):
     monkeypatch.setattr(variants, "_SCORES_PER_LARGE_BLOCK", 1 << 20)
+    monkeypatch.setattr(stacks, "FEWEST_LEAVES", stacks.HEIGHT)
     monkeypatch.setattr(whole_loops, "is_available", whole_loops.is_honoured)
     monkeypatch.setattr(whole_loops, "core_count", lambda: 1)
 

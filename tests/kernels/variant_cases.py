@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnative import linalg, ops, optim
-from jaxnative._kernels.optim import one_pass
+from jaxnative._kernels.attention.decoding import reads_cache
+from jaxnative._kernels.optim import one_pass, stacks
 from jaxnative._kernels.reduce.running import running_count
 from jaxnative._xla.bitcasts import bitcast
 from jaxnative.nn import functional as F
@@ -111,6 +112,10 @@ CASES = {
         "grouped_rows", "tpu accelerator", _grouped, normal((16, 8), (3, 8, 4), dtype=BF16), 1e-2
     ),
     "linear": Case("linear materialize", "cpu", F.linear, normal((2, 3, 128), (130, 128))),
+    "linear_of_many_rows": Case("linear", "cpu", F.linear, normal((70, 128), (130, 128))),
+    "linear_of_one_row": Case(
+        "linear", "cpu", F.linear, normal((1, 128), (130, 128), dtype=BF16), 1e-2
+    ),
     "convolution": Case(
         "convolution",
         "cpu cuda",
@@ -215,10 +220,17 @@ CASES = {
         False,
     ),
     "adam": Case(
-        "optimizer_step opaque_range",
+        "optimizer_step opaque_indices",
         "cpu",
         functools.partial(_first_step, optim.Adam(lr=1.0)),
         normal(one_pass.SMALLEST, one_pass.SMALLEST),
+        differentiable=False,
+    ),
+    "adam of many leaves": Case(
+        "stacked_optimizer_step",
+        "cpu",
+        lambda *rows: _first_step(optim.Adam(lr=1.0), *map(list, rows)),
+        normal((stacks.HEIGHT, 3), (stacks.HEIGHT, 3)),
         differentiable=False,
     ),
 }
@@ -249,6 +261,18 @@ def _with_bias(case, *shape):
     return case._replace(operands=operands)
 
 
+def _to_a_cache(dtype, *spans):
+    """One query. The mask has the dtype's least number, as those of transformers may."""
+    mask = np.where(_real(200, *spans), 0, jnp.finfo(dtype).min).astype(dtype)[:, None, None]
+    case = _attention("cpu", 1, (4, 2), dtype, 200, "cached_attention", attn_mask=mask)
+
+    def function(*operands):
+        with reads_cache(True):
+            return case.function(*operands)
+
+    return case._replace(function=function)
+
+
 _HOLES = _real(130, (3, 130), (0, 100)) & (np.arange(130) % 7 > 0)
 _RANDOM = np.random.default_rng(1).random((2, 1, 9, 13)) < np.linspace(0, 1, 9)[:, None]
 _MANY = np.random.default_rng(1).random((2, 1100)) < 0.8
@@ -267,9 +291,12 @@ CASES |= {
     "attention_mask": _attention("cuda", 9, (4, 2), keys=13, attn_mask=_RANDOM),
     "attention_bias": _with_bias(_attention("cuda", 7, is_causal=True), 2, 7, 7),
     "attention_blocks": _attention("cpu", 601, (2, 1), np.float32, 700, is_causal=True),
+    "attention_short_blocks": _attention("cpu", 300, (48, 1), np.float32, is_causal=True),
     "attention_blocks_window": _attention(
         "cpu", 1100, (1, 1), np.float32, window=100, key_mask=_MANY
     ),
+    "attention_to_a_cache": _to_a_cache(np.float32, (30, 190), (100, 199)),
+    "attention_to_a_bfloat16_cache": _to_a_cache(BF16, (0, 3), (2, 70)),
     "attention_large_blocks": _attention(
         "accelerator", 1100, (1, 1), np.float32, is_causal=True, key_mask=_MANY
     ),

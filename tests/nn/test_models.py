@@ -12,8 +12,6 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from jaxnative import interop, nn, ops, optim
 from jaxnative.nn import init
 
-pytestmark = pytest.mark.optimised
-
 STEPS, BATCH, CLASSES, WIDTH, HEADS, LENGTH = 30, 8, 11, 16, 2, 12
 
 
@@ -99,6 +97,7 @@ each_model = pytest.mark.parametrize("model", [ResNet, Transformer])
 
 
 @each_model
+@pytest.mark.optimised
 def test_training_follows_pytorch(model):
     params, buffers = jax.jit(model.start)(jax.random.key(0))
     twin_params, twin_buffers = interop.to_torch((params, buffers))

@@ -173,8 +173,22 @@ def test_sharded_parameters_take_the_plain_path(axis_type):
     assert not IS_AVAILABLE()  # There are four devices here.
 
 
-def test_a_compiler_that_drops_the_attribute_is_noticed(monkeypatch):
-    monkeypatch.setattr(whole_loops, "as_one_kernel", lambda results: results)
+def _drops_the_attribute(results):
+    return results
+
+
+def _miscompiles(results, as_one_kernel=whole_loops.as_one_kernel):
+    return [x.at[-1, -1].add(1) for x in as_one_kernel(results)]
+
+
+def _refuses(results):
+    raise jax.errors.JaxRuntimeError("UNIMPLEMENTED")
+
+
+@pytest.mark.parametrize("compiler", [_drops_the_attribute, _miscompiles, _refuses])
+def test_a_compiler_that_mistreats_the_attribute_is_noticed(monkeypatch, compiler):
+    assert whole_loops.is_honoured()
+    monkeypatch.setattr(whole_loops, "as_one_kernel", compiler)
     assert not whole_loops.is_honoured.__wrapped__()
 
 

@@ -103,6 +103,9 @@ def test_counts_stored_in_an_ordered_dicts_own_order_stay_with_their_parameters(
     stored = restore("ordered_1", {"params": zeros, "state": opt.init(zeros), "later": zeros})
     params, state = stored["params"], stored["state"]
     assert state.steps.tolist() == [4, 2, 1]
+    with pytest.raises(ValueError, match="reorder_state"):
+        opt.step(params, params, state)
+    state = optim.reorder_state(state, params)
     for missing in ("", "q", ""):
         grads = jax.tree.map(jnp.sin, params) | dict.fromkeys(missing)
         params, state = opt.step(params, grads, state)

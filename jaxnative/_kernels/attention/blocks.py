@@ -16,7 +16,7 @@ from jax import Array, lax
 from jaxnative._core.dtypes import widen
 from jaxnative._kernels.attention.dense import attend_at_once, beside
 from jaxnative._kernels.attention.options import Attention
-from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.cutting import can_slice
 
 # Each width of span is compiled by itself. With four, causal attention does 5/8 of the work.
 _MOST_WIDTHS = 4
@@ -93,7 +93,7 @@ def _in_a_loop(attend_block: Any, widths: list[Any], q: Array) -> Array:
 def _spans(how: Attention, k: Array, length: int, rows: int) -> _Spans | None:
     """None if each block reads every key."""
     masks = [x for x in jax.tree.leaves((how.masks, how.key_mask)) if x.ndim]
-    if not (may_cut(k, -2) and k.shape[-2] and all(may_cut(x, -1) for x in masks)):
+    if not (can_slice(k, -2) and k.shape[-2] and all(can_slice(x, -1) for x in masks)):
         return None
     keys = k.shape[-2]
     starts, stops = how.key_ranges(length, keys)

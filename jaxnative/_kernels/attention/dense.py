@@ -13,7 +13,7 @@ from jaxnative._core.settings import own_settings
 from jaxnative._kernels.attention.options import Attention
 from jaxnative._kernels.nn.layers import product_in
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.storage import stored
+from jaxnative._xla.storage import materialize
 
 
 def attend_with_weights(how: Attention, q: Array, k: Array, v: Array) -> tuple[Array, Array]:
@@ -68,7 +68,7 @@ def _shares(scores: Array, headroom: float) -> Array:
 @own_settings()
 def _shares_jvp(headroom: float, primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
     """Only the shares are kept for the gradient, and not the powers too."""
-    shares = stored(_shares(primals[0], headroom))
+    shares = materialize(_shares(primals[0], headroom))
     return shares, tangents[0] * shares
 
 

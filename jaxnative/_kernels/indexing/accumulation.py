@@ -58,7 +58,7 @@ def _extreme(places: Places, x: Array, values: Array, reduce: str, include_self:
 
 
 def _product(places: Places, x: Array, values: Array) -> Array:
-    """JAX has no derivative for a product with repeated places."""
+    """Multiplies ``values`` into ``x``, with a derivative that JAX lacks for repeated places."""
 
     def value(x: Array, values: Array, coordinates: Array) -> Array:
         scatter = lax.scatter_min if x.dtype == jnp.bool_ else lax.scatter_mul
@@ -80,9 +80,10 @@ def _product(places: Places, x: Array, values: Array) -> Array:
         plain = jnp.where(is_zero, 1, values)
         others = own.read(_product(own, x, plain), 0) / plain
         count = over_the_others(is_zero.astype(x.dtype))
-        # A lone other zero stays in as a factor, for the sake of second derivatives.
+        # If exactly one other factor is zero, it stays in the product, so that second derivatives
+        # are right.
         lone = jnp.where(count == 1, over_the_others(jnp.where(is_zero, values, 0)), 0)
-        # Beside a zero, it does not matter that the other factors overflow.
+        # If another factor is zero, the result is 0 even where the rest overflow.
         others = jnp.where(
             jnp.isfinite(others) | (count == 0) | (own.read(result, 0) != 0), others, 0
         )

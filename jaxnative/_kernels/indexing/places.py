@@ -84,7 +84,7 @@ class Places:
         return self.add(jnp.zeros(table, index_dtype()), jnp.ones(ones, index_dtype()))
 
     def at(self, coordinates: Array) -> "Places":
-        """For a custom derivative, which must get each array as an argument."""
+        """These places with other ``coordinates``. A custom derivative must take them as input."""
         return dataclasses.replace(self, coordinates=coordinates)
 
     def _with_spec(self, access: Callable[..., Array], spec: Iterable[Any]) -> Callable[..., Array]:
@@ -119,7 +119,8 @@ def checked_gather(gather: Callable[..., Array], x: Array, positions: Array, val
     def rule(tangent: Array, result: Array, values: Array, twin: Array, valid: Array) -> Array:
         return nan_tangent_unless(valid, tangent).astype(result.dtype)
 
-    # Only the derivative of this twin is used. It reads position 0, where NaN cannot be dropped.
+    # Only this second gather's derivative is used. Unless valid it reads position 0, since an index
+    # out of range would drop the NaN gradient.
     twin = gather(widen(x), jnp.where(valid, positions, 0))
     return with_derivatives(lambda values, *_: values, None, rule, None)(values, twin, valid)
 

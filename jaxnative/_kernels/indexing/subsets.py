@@ -12,15 +12,17 @@ from jaxnative._core.dtypes import index_dtype
 def subsets(choices: int, size: int) -> Array:
     """Each subset of ``range(choices)`` with ``size`` members, as rising rows in lexical order.
 
-    A row's distance from the last is one sum ``C(a, size) + C(b, size - 1) + ...`` with
-    ``a > b > ...``, and these are its members' distances from the last choice.
+    This uses the combinatorial number system. A row's distance from the last row is a unique sum
+    ``C(a, size) + C(b, size - 1) + ...`` with ``a > b > ...``, and the row's members are
+    ``choices - 1 - a``, ``choices - 1 - b``, and so on.
     """
     count, dtype = math.comb(choices, size), index_dtype()
     if count == 0:
         return jnp.zeros((0, size), dtype)
     binomials = [np.ones(choices, np.int64)]
     for _ in range(size):
-        # No distance reaches the count, so stopping there changes nothing, and cannot overflow.
+        # Every distance is below count, so capping the binomials there changes no result and avoids
+        # overflow.
         binomials.append(np.minimum(np.cumsum(binomials[-1]) - binomials[-1], count))
 
     def next_member(distances: Array, terms: Array) -> tuple[Array, Array]:

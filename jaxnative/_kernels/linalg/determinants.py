@@ -11,8 +11,11 @@ from jaxnative._kernels.linalg.systems import Factors, factor, inverse
 from jaxnative._xla.dispatch import Kernel, Variant
 
 
-def either_side(a: Array) -> Array:
-    """What to factor. LAPACK reads a transpose without a copy, and PyTorch gives it a real one."""
+def oriented_for_lu(a: Array) -> Array:
+    """The matrix to factor for a determinant: as in PyTorch, the transpose if it is real.
+
+    LAPACK is column-major, so it reads a transpose without a copy.
+    """
     return a if jnp.iscomplexobj(a) else a.mT
 
 
@@ -28,8 +31,8 @@ def _product_of_pivots(_: Array, factors: Factors) -> Array:
     return _signed_product(diagonals(factors.lu), factors.swaps)
 
 
-def _nudged(factors: Factors) -> Factors:
-    """Puts a rounding error in place of each zero pivot.
+def _without_zero_pivots(factors: Factors) -> Factors:
+    """Replaces each zero pivot with a value the size of a rounding error.
 
     The determinant times the inverse is then still the adjugate, which a singular matrix has too.
     """
@@ -48,13 +51,13 @@ def _from_factors_jvp(
     primals: tuple[Array, Factors], tangents: tuple[Array, Factors]
 ) -> tuple[Array, Array]:
     a, factors = primals
-    regular = _nudged(factors)
+    regular = _without_zero_pivots(factors)
     change = _from_factors(a, regular) * _relative_change(tangents[0], a, regular)
     return _from_factors(a, factors), change
 
 
 def _by_factors(a: Array) -> Array:
-    a = either_side(a)
+    a = oriented_for_lu(a)
     return _from_factors(a, factor(a))
 
 
@@ -108,5 +111,5 @@ def _sign_and_log_jvp(
 
 def sign_and_log(a: Array) -> tuple[Array, Array]:
     """The determinant's sign, and the logarithm of its magnitude."""
-    a = either_side(a)
+    a = oriented_for_lu(a)
     return _sign_and_log(a, factor(a))

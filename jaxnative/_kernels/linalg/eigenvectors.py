@@ -13,9 +13,10 @@ from jaxnative._kernels.linalg.products import matrix_product
 
 
 def _decompose(a: Array, with_vectors: bool) -> list[Array]:
-    """LAPACK rescales a huge or tiny matrix, and the build in SciPy 1.17 never scales back.
+    """The eigenvalues, and with ``with_vectors`` the right eigenvectors.
 
-    So it is given none: in float32, no matrix whose largest element is outside [2^-38, 2^38].
+    LAPACK rescales a huge or tiny matrix, and the build in SciPy 1.17 never scales back. So the
+    matrix is scaled here first: in float32, until its largest element is in [2^-38, 2^38].
     """
     a, valid = finite_part(a)
     info = jnp.finfo(a.dtype)
@@ -36,7 +37,11 @@ def eigenvalues(a: Array) -> Array:
 
 @jax.custom_jvp
 def eig(a: Array) -> tuple[Array, Array]:
-    """JAX's derivative fails on an empty matrix, and is NaN once an eigenvalue absorbs 1."""
+    """Eigenvalues and eigenvectors, with a custom derivative.
+
+    JAX's own fails on an empty matrix, and is NaN for an eigenvalue so large that adding 1 does not
+    change it.
+    """
     values, vectors = _decompose(a, True)
     return values, vectors
 

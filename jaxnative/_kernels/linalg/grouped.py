@@ -14,12 +14,15 @@ from jax import Array, lax
 from jaxnative._core.dtypes import compute_dtype, widen
 from jaxnative._core.settings import own_settings
 from jaxnative._kernels.linalg.products import accumulating, matrix_product
-from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.cutting import CUTTABLE, can_slice
 from jaxnative._xla.dispatch import Fused, Kernel, Variant
 
 
 def _tiles(count: int, ends: Array) -> tuple[Array, Array]:
-    """Each tile's group, and its rows. A spare slot holds ``count``."""
+    """Cuts the groups into tiles of one height. Returns each tile's group and row numbers.
+
+    An unused place in a tile has the row number ``count``, which is out of range.
+    """
     groups = ends.shape[0]
     height = count // groups + 1
     sizes = jnp.diff(ends, prepend=0)
@@ -31,13 +34,13 @@ def _tiles(count: int, ends: Array) -> tuple[Array, Array]:
     return owner, jnp.where(rows < ends[owner, None], rows, count)
 
 
-def _dealt(x: Array, rows: Array) -> Array:
+def _gather_tiles(x: Array, rows: Array) -> Array:
     return x.at[rows].get(mode="fill", fill_value=0)
 
 
 def _rows_in_tiles(a: Array, matrices: Array, ends: Array) -> Array:
     owner, rows = _tiles(a.shape[0], ends)
-    products = matrix_product(_dealt(a, rows), matrices[owner])
+    products = matrix_product(_gather_tiles(a, rows), matrices[owner])
     result = jnp.zeros((a.shape[0], matrices.shape[2]), products.dtype)
     return result.at[rows].add(products, mode="drop")
 
@@ -63,7 +66,7 @@ product_by_rows = Kernel(
         _by_ragged_dot,
         {
             "float32 or bfloat16": lambda a, *_: a.dtype in (jnp.float32, jnp.bfloat16),
-            f"{CUTTABLE}, none of them 0": lambda *xs: all(may_cut(x) and x.size for x in xs),
+            f"{CUTTABLE}, none of them 0": lambda *xs: all(can_slice(x) and x.size for x in xs),
         },
         "ragged_dot",
         stand_in=_by_ragged_dot,
@@ -82,5 +85,5 @@ def product_by_terms(a: Array, b: Array, ends: Array) -> Array:
     JAX cannot differentiate this form of ``ragged_dot``.
     """
     owner, rows = _tiles(b.shape[0], ends)
-    products = matrix_product(_dealt(a.T, rows).mT, _dealt(b, rows))
+    products = matrix_product(_gather_tiles(a.T, rows).mT, _gather_tiles(b, rows))
     return jax.ops.segment_sum(products, owner, ends.shape[0], indices_are_sorted=True)

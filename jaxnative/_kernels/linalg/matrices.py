@@ -15,12 +15,15 @@ def identity_like(x: Array) -> Array:
 
 
 def nan_unless(valid: Array) -> Array:
-    """A factor of 1 or NaN for each matrix. Unlike a choice, it spoils the gradient too."""
+    """A factor of 1 or NaN for each matrix. Unlike ``where``, it makes the gradient NaN too."""
     return jnp.where(valid, 1.0, jnp.nan)[..., None, None]
 
 
 def finite_part(x: Array) -> tuple[Array, Array]:
-    """``x`` without the elements on which LAPACK may not halt, and ``nan_unless`` it had none."""
+    """``x`` with its non-finite elements zeroed, since LAPACK may never halt on them.
+
+    Also returns a factor for each matrix: NaN if it had such an element, and else 1.
+    """
     finite = jnp.isfinite(x)
     return jnp.where(finite, x, 0), nan_unless(jnp.all(finite, (-2, -1)))
 

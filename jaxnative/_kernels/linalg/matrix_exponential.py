@@ -59,9 +59,10 @@ def _loop(step: Step, turns: Array, x: Array) -> Array:
 
 
 def _reversible_loop(step: Step, turns: Array, x: Array) -> Array:
-    """A loop of fixed length that skips its spare turns, so that JAX can transpose it.
+    """A fixed-length loop that skips the iterations past ``turns``, so JAX can transpose it.
 
-    It has two levels, and stores about twice the square root of the most turns there can be.
+    It is two nested scans with checkpoints, so the backward pass stores about twice the square root
+    of the largest possible number of iterations.
     """
     info: Any = jnp.finfo(x.dtype)
     side = math.isqrt(info.maxexp + _HEADROOM) + 1

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._core.dtypes import compute_dtype, matmul_precision, widen
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 # On CPU, XLA makes a library call for each matrix of these sides, which dwarfs the product.
@@ -57,7 +57,7 @@ def matrix_product(a: Array, b: Array) -> Array:
 
 
 def _are_many_and_tiny(a: Array, b: Array) -> bool:
-    is_batch = all(reaches(math.prod(x.shape[:-2]), _SMALLEST_BATCH) for x in (a, b))
+    is_batch = all(known_at_least(math.prod(x.shape[:-2]), _SMALLEST_BATCH) for x in (a, b))
     return is_batch and all(side in _SIDES_CALLED_SINGLY for side in (*a.shape[-2:], b.shape[-1]))
 
 

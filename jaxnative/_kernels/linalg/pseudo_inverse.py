@@ -13,7 +13,7 @@ from jaxnative._kernels.linalg.reflections import packed_qr, reflect
 from jaxnative._kernels.linalg.singular import singular_values, svd
 from jaxnative._kernels.linalg.systems import solve_triangle
 from jaxnative._xla.batching import largest_in_batch
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 
 
 def is_negligible(values: Array, atol: Array, rtol: Array) -> Array:
@@ -24,7 +24,7 @@ def is_negligible(values: Array, atol: Array, rtol: Array) -> Array:
 
 
 def _is_wide(a: Array) -> bool:
-    return reaches(a.shape[-1] - a.shape[-2], 1)
+    return known_at_least(a.shape[-1] - a.shape[-2], 1)
 
 
 def _value(a: Array, atol: Array, rtol: Array, hermitian: bool) -> Array:
@@ -38,10 +38,10 @@ def _value(a: Array, atol: Array, rtol: Array, hermitian: bool) -> Array:
     return matrix_product(v * inverted[..., None, :], adjoint(u))
 
 
-def _change(tangent: Array, inverse: Array, a: Array, *_: Array) -> Array:
-    """Golub and Pereyra's formula, with no square matrix of the longer side."""
+def _pinv_tangent(tangent: Array, inverse: Array, a: Array, *_: Array) -> Array:
+    """Golub and Pereyra's derivative, without forming a square matrix of the longer side."""
     if _is_wide(a):
-        return _change(tangent.mT, inverse.mT, a.mT).mT
+        return _pinv_tangent(tangent.mT, inverse.mT, a.mT).mT
     before = chain_product(inverse, adjoint(inverse), adjoint(tangent))
     after = chain_product(adjoint(tangent), adjoint(inverse), inverse)
     projected = chain_product(before, a, inverse) + chain_product(inverse, a, after)
@@ -51,7 +51,7 @@ def _change(tangent: Array, inverse: Array, a: Array, *_: Array) -> Array:
 def pseudo_inverse(a: Array, atol: Array, rtol: Array, hermitian: bool = False) -> Array:
     """``jnp.linalg.pinv`` cannot be differentiated if its cut-off is traced."""
     value = functools.partial(_value, hermitian=hermitian)
-    return with_derivatives(value, _change, None, None)(a, atol, rtol)
+    return with_derivatives(value, _pinv_tangent, None, None)(a, atol, rtol)
 
 
 def fit_by_qr(a: Array, b: Array) -> tuple[Array, Array]:
@@ -68,7 +68,7 @@ def fit_by_qr(a: Array, b: Array) -> tuple[Array, Array]:
     return x * nan_unless(first_zero(r) == 0), r
 
 
-def shortest_fit(a: Array, b: Array, rtol: Array) -> tuple[Array, Array, Array]:
+def minimum_norm_fit(a: Array, b: Array, rtol: Array) -> tuple[Array, Array, Array]:
     """The shortest solution, the rank and the singular values.
 
     Only a deficient rank needs the singular vectors, which cost more than all the rest.
@@ -87,7 +87,7 @@ def shortest_fit(a: Array, b: Array, rtol: Array) -> tuple[Array, Array, Array]:
     return x * nan_unless(~jnp.any(jnp.isnan(values), -1)), jnp.sum(~dropped, -1), values
 
 
-def as_fit(solution: Array, a: Array, b: Array, rtol: Array) -> Array:
+def with_pinv_derivative(solution: Array, a: Array, b: Array, rtol: Array) -> Array:
     """Gives a least-squares solution, however it was found, the derivative of ``pinv(a) @ b``."""
 
     def inverse(a: Array, rtol: Array) -> Array:
@@ -96,7 +96,7 @@ def as_fit(solution: Array, a: Array, b: Array, rtol: Array) -> Array:
     return with_derivatives(
         lambda solution, *_: solution,
         None,
-        lambda t, _, x, a, b, rtol: matrix_product(_change(t, inverse(a, rtol), a), b),
+        lambda t, _, x, a, b, rtol: matrix_product(_pinv_tangent(t, inverse(a, rtol), a), b),
         lambda t, _, x, a, b, rtol: matrix_product(inverse(a, rtol), t),
         None,
     )(solution, a, b, rtol)

@@ -8,7 +8,7 @@ from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.linalg.matrices import identity_like
 from jaxnative._kernels.linalg.products import adjoint, matrix_product
 from jaxnative._kernels.linalg.systems import solve_triangle
-from jaxnative._xla.cutting import may_cut, reaches
+from jaxnative._xla.cutting import can_slice, known_at_least
 
 _BLOCKS, _LEAST_TO_CUT = 4, 192
 
@@ -34,7 +34,7 @@ def reflect(packed: Array, tau: Array, x: Array, inverted: bool) -> Array:
     JAX's ``ormqr`` cannot be exported. A block costs the square of its width, so many are cut up.
     """
     count = tau.shape[-1]
-    if not (reaches(count, _LEAST_TO_CUT) and may_cut(x, x.ndim - 2)):
+    if not (known_at_least(count, _LEAST_TO_CUT) and can_slice(x, x.ndim - 2)):
         return _reflect_block(packed, tau, x, inverted)
     batch = jnp.broadcast_shapes(packed.shape[:-2], x.shape[:-2])
     x = jnp.broadcast_to(x, (*batch, *x.shape[-2:]))

@@ -37,7 +37,8 @@ def _svd_jvp(
     count = s.shape[-1]
     u, v = all_u[..., :count], adjoint(all_vh)[..., :count]
     rotated = chain_product(adjoint(u), tangent, v)
-    # Dividing by sums and by differences apart needs no squares, which could overflow.
+    # Divides by s_i + s_j and by s_i - s_j separately, since the usual s_i**2 - s_j**2 could
+    # overflow.
     sums = s[..., None] + s[..., None, :]
     sums = jnp.where((sums == 0) & jnp.eye(count, dtype=bool), 1, sums)
     together = hermitian_part(rotated) * inverse_gaps(s)

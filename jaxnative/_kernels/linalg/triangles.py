@@ -7,7 +7,7 @@ from jax import Array, lax
 from jax.core import max_dim, min_dim
 
 from jaxnative._core.dtypes import index_dtype
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 
 
 def lower_triangle(rows: int, columns: int, offset: int) -> tuple[Array, Array]:
@@ -18,7 +18,7 @@ def lower_triangle(rows: int, columns: int, offset: int) -> tuple[Array, Array]:
     growing = max_dim(min_dim(rows - top, columns - shortest), 0)
     area = max_dim(growing * shortest + growing * (growing - 1) // 2, 0)
     rectangle = (max_dim(rows - top - growing, 0), columns)
-    if reaches(count := area + math.prod(rectangle), jnp.iinfo(index_dtype()).max + 1):
+    if known_at_least(count := area + math.prod(rectangle), jnp.iinfo(index_dtype()).max + 1):
         raise ValueError(f"the triangle has {count} elements, too many to count in {index_dtype()}")
     row, column = _trapezoid(lax.iota(index_dtype(), area), shortest)
     below, across = (lax.broadcasted_iota(row.dtype, rectangle, axis).ravel() for axis in (0, 1))

@@ -7,7 +7,7 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math import elementary
-from jaxnative._xla.storage import anew
+from jaxnative._xla.storage import recompute
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
@@ -29,7 +29,7 @@ hardtanh = with_derivatives(
 
 def leak(x: Array, slope: Array | float) -> Array:
     """``x`` where it is positive, and ``slope * x`` elsewhere."""
-    # The inner choice keeps an infinite x out of the slope's gradient.
+    # The inner select keeps an infinite x out of the slope's gradient.
     return jnp.where(x > 0, x, slope * jnp.where(x > 0, 0, x))
 
 
@@ -47,7 +47,7 @@ def _normal_cdf(x: Array) -> Array:
 
 
 def _gelu_tangent(tangent: Array, result: Array, x: Array) -> Array:
-    [x] = anew(x)
+    [x] = recompute(x)
     return tangent * (_normal_cdf(x) + x * jnp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi)))
 
 
@@ -59,7 +59,7 @@ def _tanh_gate(x: Array) -> Array:
 
 
 def _tanh_gelu_tangent(tangent: Array, result: Array, x: Array) -> Array:
-    [x] = anew(x)
+    [x] = recompute(x)
     gate = _tanh_gate(x)
     spread = x * (2 * gate * (1 - gate))  # It reaches 0 long before a power of x overflows.
     return tangent * (gate + _GELU_SCALE * (spread + 3 * _GELU_CUBIC * (spread * x) * x))
@@ -69,7 +69,7 @@ tanh_gelu = with_derivatives(lambda x: x * _tanh_gate(x), _tanh_gelu_tangent)
 
 
 def _silu_tangent(tangent: Array, result: Array, x: Array) -> Array:
-    [x] = anew(x)
+    [x] = recompute(x)
     gate = elementary.sigmoid(x)
     return tangent * (gate + x * ((1 - gate) * gate))
 

@@ -61,7 +61,7 @@ logit = with_derivatives(_logit, _logit_tangent, None)
 
 
 def _of_half_turns(wave: elementary.Unary, x: Array) -> Array:
-    """The sine or cosine of ``pi * x``. Whole half turns come off before the product rounds."""
+    """The sine or cosine of ``pi * x``. Subtracts the nearest integer before multiplying."""
     whole = jnp.round(jnp.real(x))
     value = wave(math.pi * (x - whole))
     return jnp.where(whole == 2 * jnp.floor(whole / 2), value, -value)

@@ -12,7 +12,7 @@ from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math.float_bits import leading_bits
 from jaxnative._xla.arithmetic import exact_quotient
 from jaxnative._xla.batching import largest_in_batch
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 _SMALLEST_QUICK_SIZE = 1 << 14
@@ -56,7 +56,7 @@ def _by_long_division(a: Array, b: Array, finish: _Finish) -> Array:
 
 def _is_long_float32(a: Array, b: Array, finish: _Finish) -> bool:
     size = math.prod(jnp.broadcast_shapes(a.shape, b.shape))
-    return a.dtype == jnp.float32 and reaches(size, _SMALLEST_QUICK_SIZE)
+    return a.dtype == jnp.float32 and known_at_least(size, _SMALLEST_QUICK_SIZE)
 
 
 _with_fmod = Kernel(

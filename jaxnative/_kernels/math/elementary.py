@@ -96,7 +96,7 @@ hypot: Binary = with_derivatives(
 def _over_squared_radius(a: Array, b: Array) -> Array:
     """``a / (a**2 + b**2)`` without squares, which would leave the range, and 0 at the origin."""
     radius = _nonzero(hypot(a, b))
-    # The choice stops XLA from making the two quotients one, by the square.
+    # The select stops XLA from merging the two divisions into one by radius**2.
     return jnp.where(a == 0, a, a / radius) / radius
 
 

@@ -23,7 +23,7 @@ _NEAR = (-0.69, 1.35)
 
 @functools.cache
 def _taylor_coefficients(count: int) -> list[float]:
-    """Those of ``eta / mu`` in ``eta``, where ``eta**2 / 2 = mu - log1p(mu)``."""
+    """The series of ``eta / mu`` in ``eta``, where ``eta**2 / 2 = mu - log1p(mu)``."""
     mu = [0.0, 1.0]
     for n in range(2, count + 1):
         mixed = sum(k * mu[k] * mu[n + 1 - k] for k in range(2, n))
@@ -54,7 +54,7 @@ def _uniform_expansion(a: Array, mu: Array, sign: int) -> Array:
 
 
 def _upper_of_small_shape(a: Array, x: Array) -> Array:
-    """For ``a < 0.5`` and ``x < 1``, where XLA takes the lower function from 1, and cancels."""
+    """The upper function for ``a < 0.5`` and ``x < 1``, where XLA's ``1 - lower`` cancels."""
     single = a.dtype == jnp.float32
     log_factorial = a * horner(a, LGAMMA_NEAR_1) if single else elementary.lgamma(1 + a)
     excess = elementary.expm1(a * jnp.log(x) - log_factorial)

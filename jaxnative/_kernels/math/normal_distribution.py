@@ -17,7 +17,10 @@ _ASYMPTOTIC = [math.prod(0.5 - j for j in range(1, k + 1)) for k in range(1, 9)]
 
 
 def _is_far(x: Array) -> Array:
-    """JAX's ``erfcx`` turns to the series only after ``erfc`` has been flushed, and so gives 0."""
+    """Whether to use the asymptotic series for ``erfcx``.
+
+    JAX's own switches only after ``erfc`` has been flushed to 0, and so gives 0 in between.
+    """
     return x > (8 if x.dtype == jnp.float32 else 25)
 
 
@@ -70,7 +73,10 @@ def _log_cdf(x: Array) -> Array:
 
 
 def _log_cdf_tangent(tangent: Array, result: Array, x: Array) -> Array:
-    """The density over ``cdf``. Each side is kept from where the other's derivative overflows."""
+    """The density over ``cdf``, with one formula for each sign of ``x``.
+
+    Each formula gets a harmless input on the other side, where its derivative would overflow.
+    """
     below = 2 / erfcx(jnp.where(x < 0, x, 0) * -_ROOT_HALF)
     above = jnp.exp(jnp.where(x < 0, 0, -0.5 * x * x - result))
     return tangent * (jnp.where(x < 0, below, above) * (1 / _ROOT_TWO_PI))

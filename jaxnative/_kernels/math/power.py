@@ -9,9 +9,9 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.math import elementary, exponential
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 
 # For fewer elements, a long kernel is not worth compiling.
 _FEWEST_VECTORISED = 4096
@@ -31,12 +31,12 @@ def integer_power(base: Array, exponent: Array) -> Array:
 def _vectorised_power(base: Array, exponent: Array) -> Array:
     """On CPU, XLA's own float32 power calls the C library for each element."""
     shape = jnp.broadcast_shapes(base.shape, exponent.shape)
-    return exponential.power(*invariants(shape, base, exponent))
+    return exponential.power(*hoist_scalars(shape, base, exponent))
 
 
 def _is_long_float32(base: Array, exponent: Array) -> bool:
     size = math.prod(jnp.broadcast_shapes(base.shape, exponent.shape))
-    return base.dtype == jnp.float32 and reaches(size, _FEWEST_VECTORISED)
+    return base.dtype == jnp.float32 and known_at_least(size, _FEWEST_VECTORISED)
 
 
 _real_power: Kernel[Array] = Kernel(
@@ -49,7 +49,7 @@ _real_power: Kernel[Array] = Kernel(
 def _power(base: Array, exponent: Array) -> Array:
     if not jnp.iscomplexobj(base):
         return _real_power(base, exponent)
-    # PyTorch takes exp(exponent * log(base)) at its word, so that 0 ** 0 is NaN.
+    # PyTorch computes exp(exponent * log(base)) literally, so a complex 0 ** 0 is NaN.
     value = jnp.exp(exponent * jnp.log(base))
     return jnp.where((base == 0) & (exponent.real > 0), 0, value)
 

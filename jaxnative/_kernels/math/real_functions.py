@@ -35,7 +35,7 @@ def _logarithm(x: Array, base: float) -> Array:
     return jnp.where(jnp.power(base, whole) == x, whole, value)
 
 
-# From JAX 0.12, XLA's own are vectorised too, and are quicker.
+# From JAX 0.12, XLA's own trigonometric functions are vectorised too, and are quicker.
 _waves = lax if jax.__version_info__ >= (0, 12) else trigonometric
 sin = _tuned("sin", lax.sin, _waves.sin)
 cos = _tuned("cos", lax.cos, _waves.cos)

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxnative._kernels.math import coefficients
 from jaxnative._kernels.math.float_bits import leading_bits
 from jaxnative._kernels.math.polynomial import horner, odd_series
-from jaxnative._xla.storage import costly
+from jaxnative._xla.storage import compute_once
 
 # The first 199 bits of 2/pi, after 25 zeros.
 _TWO_OVER_PI = np.array(
@@ -32,7 +32,7 @@ def _as_fraction(word: Array) -> Array:
 
 
 def _upper_word(a: Array, b: Array) -> Array:
-    """What a 32-bit product drops. A CPU has it in one instruction, given 64-bit operands."""
+    """The upper 32 bits of ``a * b``. With 64-bit operands a CPU needs one instruction."""
     with jax.enable_x64(True):
         return ((a.astype(jnp.uint64) * b.astype(jnp.uint64)) >> 32).astype(jnp.uint32)
 
@@ -89,12 +89,12 @@ def _turned_sine(quarters: Array, angle: Array) -> Array:
 
 
 def sin(x: Array) -> Array:
-    return costly(_negate_by(_turned_sine(*_reduce(jnp.abs(x))), _bits(x)))
+    return compute_once(_negate_by(_turned_sine(*_reduce(jnp.abs(x))), _bits(x)))
 
 
 def cos(x: Array) -> Array:
     quarters, angle = _reduce(jnp.abs(x))
-    return costly(_turned_sine(quarters + 1, angle))
+    return compute_once(_turned_sine(quarters + 1, angle))
 
 
 def tan(x: Array) -> Array:

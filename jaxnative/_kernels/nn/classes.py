@@ -6,7 +6,7 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._xla.batching import largest_in_batch
-from jaxnative._xla.storage import stored
+from jaxnative._xla.storage import materialize
 
 
 def is_label(x: Array, labels: Array, axis: int) -> Array:
@@ -29,16 +29,16 @@ def pick(x: Array, labels: Array, axis: int) -> Array:
     return with_derivatives(by_gather, lambda t, y, x, labels: by_mask(t, labels), None)(x, labels)
 
 
-def surprisal(logits: Array, labels: Array, axis: int) -> Array:
+def cross_entropy_at_labels(logits: Array, labels: Array, axis: int) -> Array:
     """Minus the log-softmax at each label. Its gradient takes one pass, and stores nothing else."""
     # If the maximum loses a NaN, as XLA's may, the sum still has it.
     peak = jnp.max(lax.stop_gradient(logits), axis, keepdims=True, initial=-jnp.inf)
-    peak = stored(peak, beside=logits)
+    peak = materialize(peak, beside=logits)
     # Added to a large peak first, the logarithm would be rounded away.
     log_total = jnp.log(jnp.sum(jnp.exp(logits - peak), axis, keepdims=True))
     losses = -(pick(logits, labels, axis) - peak.squeeze(axis) - log_total.squeeze(axis))
     # Nothing reads the logits after this but their gradient, which can then take their place.
-    losses, *totals = stored((losses, peak, log_total), beside=logits)
+    losses, *totals = materialize((losses, peak, log_total), beside=logits)
 
     def rule(tangent: Array, _: Array, losses: Array, logits: Array, *rest: Array) -> Array:
         peak, log_total, labels = rest

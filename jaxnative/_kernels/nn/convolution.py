@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -22,15 +23,24 @@ from jaxnative._kernels.nn.windows import (
 )
 from jaxnative._kernels.nn.xla_convolution import (
     by_xla,
+    by_xla_channels_last,
     crops,
     in_tf32,
     mirrored,
     spread_edges,
     transposed_by_xla,
 )
-from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.cutting import can_slice
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.storage import after, is_large, stored, with_stored_gradients
+from jaxnative._xla.storage import (
+    is_large,
+    map_when_ready,
+    materialize,
+    recompute_after,
+    with_materialized_gradients,
+)
+
+Map = Callable[[Callable[[Array], Array], Array], Array]
 
 _ELEMENTS_PER_BLOCK = 1 << 20
 _MOST_UNBLOCKED = 3 << 20
@@ -61,7 +71,7 @@ def _transposed_on_a_cpu(
     x: Array, weight: Array, window: Window, groups: int, size: Sizes
 ) -> Array:
     x, weight = varying_alike(widen(x), widen(weight))
-    if not (may_cut(x) and may_cut(weight)):
+    if not (can_slice(x) and can_slice(weight)):
         return transposed_by_xla(x, weight, window, groups, size)
     ones, unpadded = (1,) * len(size), window._replace(padding=(0,) * len(size))
     if jnp.issubdtype(x.dtype, jnp.integer) or window.stride == ones:
@@ -88,7 +98,7 @@ _convolve_transposed = Kernel(
 
 
 def _tuned(x: Array, weight: Array, window: Window, groups: int) -> Array:
-    if not (may_cut(x) and may_cut(weight)):
+    if not (can_slice(x) and can_slice(weight)):
         return by_xla(x, weight, window, groups)
     if groups == 1:
         return _dense(x, weight, window)
@@ -99,9 +109,9 @@ def _tuned(x: Array, weight: Array, window: Window, groups: int) -> Array:
     return lax.collapse(by_group(x, weight.reshape(groups, -1, *weight.shape[1:])), 1, 3)
 
 
-def _in_patches(x: Array, weight: Array, window: Window) -> Array:
+def _in_patches(x: Array, weight: Array, window: Window, map_blocks: Map = lax.map) -> Array:
     if not window.tiles():
-        return _by_matrix_products(x, weight, window)
+        return _by_matrix_products(x, weight, window, map_blocks)
     ones = (1,) * len(window.size)  # Each tile is one position of a 1x1 convolution.
     whole = x[..., *map(slice, window.covered(window.output_size(x.shape[2:])))]
     x, weight = tiles_to_channels(whole, window.size), weight.reshape(len(weight), -1, *ones)
@@ -109,8 +119,12 @@ def _in_patches(x: Array, weight: Array, window: Window) -> Array:
 
 
 def _dense(x: Array, weight: Array, window: Window) -> Array:
-    plain, tuned = (functools.partial(f, window=window) for f in (by_xla, _in_patches))
-    forward = plain if _xla_is_quicker(x, weight, window) else tuned
+    plain = functools.partial(by_xla, window=window)
+    # Under shard_map its loop needs operands that vary alike, which only floats are made to.
+    map_blocks = lax.map if jnp.issubdtype(x.dtype, jnp.integer) else map_when_ready
+    tuned = functools.partial(_in_patches, window=window, map_blocks=map_blocks)
+    library = functools.partial(by_xla_channels_last, window=window)
+    forward = library if _xla_is_quicker(x, weight, window) else tuned
 
     pullback = functools.partial(_pullback, window=window)
     return (with_pullback(forward, plain, pullback) if is_large(x, weight) else forward)(x, weight)
@@ -124,7 +138,7 @@ def _pullback(cotangent: Array, x: Array, weight: Array, window: Window) -> tupl
         by_input, by_weight = pull(cotangent)
         return by_input, by_weight
 
-    x, images = after(cotangent, x), _images_per_block(x, weight, window)
+    x, images = recompute_after(cotangent, x), _images_per_block(x, weight, window)
     if images == len(x):
         return gradients(cotangent, x)
 
@@ -132,7 +146,7 @@ def _pullback(cotangent: Array, x: Array, weight: Array, window: Window) -> tupl
         """A block's gradient takes the block's place, so that no other array is needed."""
         start = index * images
         blocks = (lax.dynamic_slice_in_dim(each, start, images) for each in (cotangent, sums[0]))
-        by_input, by_weight = stored(gradients(*blocks))
+        by_input, by_weight = materialize(gradients(*blocks))
         return lax.dynamic_update_slice_in_dim(sums[0], by_input, start, 0), sums[1] + by_weight
 
     sums: tuple[Array, Array] = lax.fori_loop(
@@ -152,7 +166,9 @@ def _xla_is_quicker(x: Array, weight: Array, window: Window) -> bool:
     return is_quick and (is_scattered or _scratch_per_image(x, weight, window) > limit)
 
 
-def _by_matrix_products(x: Array, weight: Array, window: Window) -> Array:
+def _by_matrix_products(
+    x: Array, weight: Array, window: Window, map_blocks: Map = lax.map
+) -> Array:
     """Patches times a matrix, in blocks that stay in cache: a few images, or a band of one."""
     size, scratch = window.output_size(x.shape[2:]), _scratch_per_image(x, weight, window)
     most_bands = size[0] // max(4 * window.offsets()[0][-1], 1)
@@ -170,20 +186,22 @@ def _by_matrix_products(x: Array, weight: Array, window: Window) -> Array:
 
     images = _images_per_block(x, weight, window)
     if images == len(x):
-        [result] = with_stored_gradients(convolve(stored(x.swapaxes(0, 1))))
+        [result] = with_materialized_gradients(convolve(materialize(x.swapaxes(0, 1))))
         return result.swapaxes(0, 1)
 
     # The backward pass cuts the patches again, rather than keep those of every block.
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def turn(block: Array) -> Array:
         # XLA does not vectorise a loop that both shifts a block and finds its place in the batch.
-        [block] = with_stored_gradients(stored(block.reshape(images, *x.shape[1:]).swapaxes(0, 1)))
-        [result] = with_stored_gradients(stored(convolve(block)))
+        [block] = with_materialized_gradients(
+            materialize(block.reshape(images, *x.shape[1:]).swapaxes(0, 1))
+        )
+        [result] = with_materialized_gradients(materialize(convolve(block)))
         return lax.collapse(result.swapaxes(0, 1), 0, 2)
 
     # Under vmap over a sharded axis, a reshape may merge axes or split them, but not both. And XLA
     # would copy the blocks if they had an axis of one image.
-    blocks = lax.map(turn, lax.collapse(x.reshape(-1, images, *x.shape[1:]), 1, 3))
+    blocks = map_blocks(turn, lax.collapse(x.reshape(-1, images, *x.shape[1:]), 1, 3))
     return lax.collapse(blocks.reshape(-1, images, len(weight), *size), 0, 2)
 
 
@@ -201,7 +219,7 @@ def _sums_rows(x: Array, weight: Array, window: Window) -> bool:
     wastes_rows = window.stride[0] > 1 or x.shape[2] > 1.25 * window.output_size(x.shape[2:])[0]
     writes_less = len(weight) < weight.shape[1] * math.prod(window.size[1:])
     is_light = _TRANSPOSING_COST * len(weight) <= len(x) * math.prod(x.shape[2:])
-    return writes_less and is_light and not wastes_rows and window.size[0] <= 2 * MOST_SLICES
+    return writes_less and is_light and not wastes_rows and 1 < window.size[0] <= 2 * MOST_SLICES
 
 
 def _scratch_per_image(x: Array, weight: Array, window: Window) -> int:
@@ -260,5 +278,5 @@ def _product_by_rows(matrix: Array, x: Array, window: Window) -> Array:
     blanks = jnp.sum(0 * lax.stop_gradient(matrix), 1, matrix.dtype).reshape(len(firsts), -1, 1)
     rows = firsts[:, None, None] + np.arange(height)
     from_padding = jnp.where((rows < 0) | (rows >= x.shape[2]), blanks, 0).sum(0, matrix.dtype)
-    from_padding = stored(from_padding, beside=total)[:, None, :, None]
+    from_padding = materialize(from_padding, beside=total)[:, None, :, None]
     return total.reshape(*total.shape[:2], height, pitch) + from_padding

@@ -12,8 +12,14 @@ from jax import Array, lax
 
 from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.nn.pullbacks import varying_alike, with_pullback
-from jaxnative._kernels.nn.windows import Window, members, padded, spaced, stored_members
-from jaxnative._xla.storage import after, stored
+from jaxnative._kernels.nn.windows import (
+    Window,
+    materialized_tap_slices,
+    padded,
+    spaced,
+    tap_slices,
+)
+from jaxnative._xla.storage import materialize, recompute_after
 
 _TAPS_PER_PASS = 32
 _MOST_SLICED_TAPS = 64
@@ -32,23 +38,25 @@ def depthwise(x: Array, weight: Array, window: Window) -> Array:
 
 def _in_one_pass(x: Array, factors: Array, window: Window) -> Array:
     def plain(x: Array, factors: Array) -> Array:
-        return _weighted(members(x, window), factors)
+        return _weighted(tap_slices(x, window), factors)
 
     def forward(x: Array, factors: Array) -> Array:
-        return _weighted(stored_members(x, window), factors)
+        return _weighted(materialized_tap_slices(x, window), factors)
 
     def pullback(cotangent: Array, x: Array, factors: Array) -> tuple[Array, Array]:
         if max(window.stride) > 1:
-            cotangent = stored(cotangent)
+            cotangent = materialize(cotangent)
             [by_input] = jax.linear_transpose(lambda x: plain(x, factors), x)(cotangent)
         else:  # A convolution by the mirrored kernel, whose padding may be negative.
             reach = np.subtract(window.spans(), 1) - window.padding
             added, cropped = np.maximum(reach, 0).tolist(), np.minimum(reach, 0).tolist()
-            source = stored(padded(cotangent, [(n, n) for n in added]))
-            taps = members(source, window._replace(padding=tuple(cropped)))
+            source = materialize(padded(cotangent, [(n, n) for n in added]))
+            taps = tap_slices(source, window._replace(padding=tuple(cropped)))
             by_input = _weighted(taps, factors[::-1]).sum(2, x.dtype, keepdims=True)
             cotangent = padded(source, [(-n, -n) for n in added])
-        return by_input, _weight_gradient(stored_members(after(cotangent, x), window), cotangent)
+        return by_input, _weight_gradient(
+            materialized_tap_slices(recompute_after(cotangent, x), window), cotangent
+        )
 
     return with_pullback(forward, plain, pullback)(x, factors)
 

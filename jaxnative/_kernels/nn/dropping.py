@@ -10,9 +10,9 @@ from jax import Array, lax
 from jaxnative._core.dtypes import DEFAULT_FLOAT
 from jaxnative._kernels.random import variates
 from jaxnative._kernels.random.bits import Stream
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.storage import stored
+from jaxnative._xla.storage import materialize
 
 _MASKS_PER_DRAW = 4
 
@@ -40,7 +40,7 @@ random_mask = Kernel(
     _by_whole_words,
     accelerator=Variant(
         _by_shared_words,
-        {"rows of 16 elements": lambda key, shape, keeps: shape and reaches(shape[-1], 16)},
+        {"rows of 16 elements": lambda key, shape, keeps: shape and known_at_least(shape[-1], 16)},
     ),
 )
 """Takes a key, ``shape=``, and ``keeps=``, which maps uniform 32-bit words to bools.
@@ -62,7 +62,7 @@ class Dropout(NamedTuple):
         kept = random_mask(
             self.key, shape=x.shape, keeps=lambda words: variates.unit(words) >= self.probability
         )
-        return jnp.where(stored(kept), x, 0)
+        return jnp.where(materialize(kept), x, 0)
 
     @property
     def divisor(self) -> Array:

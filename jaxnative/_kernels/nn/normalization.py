@@ -13,9 +13,10 @@ from jaxnative._core.dtypes import widen
 from jaxnative._core.reduction import Axes, float_count
 from jaxnative._core.settings import own_settings
 from jaxnative._xla.arithmetic import reciprocal_root
-from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.cutting import can_slice
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.storage import anew, stored
+from jaxnative._xla.opacity import opaque_false
+from jaxnative._xla.storage import materialize, recompute
 
 _SAMPLED_ONE_IN = 16
 
@@ -43,7 +44,7 @@ def average(x: Array, axes: Axes) -> Array:
 def _sample(x: Array, axes: Axes) -> Array:
     """A part so large that its mean is within 4 standard deviations of the whole's."""
     for axis in axes:
-        if axis > 0 and may_cut(x, axis) and x.shape[axis] >= _SAMPLED_ONE_IN:
+        if axis > 0 and can_slice(x, axis) and x.shape[axis] >= _SAMPLED_ONE_IN:
             return lax.slice_in_dim(x, 0, -(-x.shape[axis] // _SAMPLED_ONE_IN), axis=axis)
     return x
 
@@ -56,10 +57,11 @@ def _unit(x: Array) -> float:
 def _in_two_passes(offsets: Array, rest: Array, axes: Axes) -> tuple[Array, Array]:
     """The variance of ``offsets``, whose mean is ``rest``: as it is, and in units of ``_unit``."""
     # A second sum costs less than a branch, to run and to compile, in a model with many norms.
-    # XLA would store a difference that both sums read.
-    unit = _unit(offsets)
     plain = average(jnp.square(offsets - rest), axes)
-    return plain, average(jnp.square(offsets * (1 / unit) - rest * (1 / unit)), axes)
+    # XLA would store a difference that both sums read. It would also store a constant, broadcast
+    # to the full size, that several norms share.
+    shrink = jnp.where(opaque_false(plain), plain, 1 / _unit(offsets))
+    return plain, average(jnp.square(offsets * shrink - rest * shrink), axes)
 
 
 def _in_one_pass(offsets: Array, rest: Array, axes: Axes) -> tuple[Array, Array]:
@@ -111,13 +113,13 @@ def standardize(
     offsets = widen(x)
     if centre:
         rough = average(_sample(offsets, axes), axes)
-        offsets = stored(offsets - rough)
+        offsets = materialize(offsets - rough)
         rest = average(offsets, axes)
         mean = jnp.where(jnp.isfinite(rough), rough + rest, rough)
     else:
         mean = rest = jnp.zeros_like(average(offsets, axes))
     variance, rstd = _spread(offsets, rest, eps, axes)
-    rest, rstd = stored((rest, rstd), beside=offsets)
+    rest, rstd = materialize((rest, rstd), beside=offsets)
     values = affine(offsets - rest, affine(rstd, scale, None), shift)
     return Standardized(values, mean, variance, rstd, offsets, rest)
 
@@ -150,7 +152,7 @@ def scaled_elementwise(result: Standardized, weight: Array | None, bias: Array |
         return affine(result.values, None, bias)
 
     def by_weight(tangent: Array, _: Array, values: Array, weight: Array, *parts: Array) -> Array:
-        offsets, rest, rstd = anew(*parts)
+        offsets, rest, rstd = recompute(*parts)
         return tangent * ((offsets - rest) * rstd)
 
     product = with_derivatives(

@@ -18,10 +18,10 @@ from jax.typing import ArrayLike
 from jaxnative._core.derivatives import replicating, with_derivatives
 from jaxnative._core.dtypes import index_dtype, widen
 from jaxnative._kernels.nn.pullbacks import with_transpose
-from jaxnative._kernels.nn.windows import Sizes, Window, members
-from jaxnative._xla.cutting import CUTTABLE, may_cut, reaches
+from jaxnative._kernels.nn.windows import Sizes, Window, tap_slices
+from jaxnative._xla.cutting import CUTTABLE, can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.storage import after, is_large, stored, zero_after
+from jaxnative._xla.storage import is_large, materialize, recompute_after, zero_after
 
 _Candidate = tuple[Array, Array]
 """Values and their indices."""
@@ -45,7 +45,9 @@ def window_max(x: Array, window: Window) -> _Candidate:
             pairs = x, jnp.zeros_like(x, positions.dtype) + positions
             found: Array = _reduce_window(pairs, (lowest, nowhere), _better, window)[1]
             return found
-        taps = zip(members(x, window, lowest), members(positions, window, nowhere), strict=True)
+        taps = zip(
+            tap_slices(x, window, lowest), tap_slices(positions, window, nowhere), strict=True
+        )
         # The complement puts the positions of NaNs first, and in reverse.
         keys = (jnp.where(jnp.isnan(v), ~at, jnp.where(v == best, at, nowhere)) for v, at in taps)
         least = functools.reduce(jnp.minimum, keys)
@@ -106,8 +108,8 @@ def _picked(x: Array, indices: Array, rank: int) -> Array:
 
 def _picked_by_masks(tangent: Array, indices: Array, window: Window) -> Array:
     """Its transpose needs no scatter, which is slow on TPU and not repeatable on GPU."""
-    positions = members(_positions(tangent.shape[-len(window.size) :]), window, -1)
-    taps = zip(members(tangent, window), positions, strict=True)
+    positions = tap_slices(_positions(tangent.shape[-len(window.size) :]), window, -1)
+    taps = zip(tap_slices(tangent, window), positions, strict=True)
     return functools.reduce(jnp.add, (jnp.where(at == indices, t, 0) for t, at in taps))
 
 
@@ -117,7 +119,7 @@ def _picked_linearly(tangent: Array, indices: Array, window: Window) -> Array:
     pick = functools.partial(_picked, indices=indices, rank=rank)
 
     def pull(cotangent: Array) -> Array:
-        places, zero = after(cotangent, stored(indices)), zero_after(cotangent)
+        places, zero = recompute_after(cotangent, materialize(indices)), zero_after(cotangent)
         return _scatter(lax.scatter_add, cotangent, places, tangent.shape[-rank:], zero)
 
     return with_transpose(pick, pick, pull=pull, tangents=tangent, at=indices, like=indices)
@@ -128,14 +130,14 @@ def _taken(x: Array, places: Array, axis: int) -> Array:
 
 
 def _unrolls(x: Array, window: Window) -> bool:
-    is_small = reaches(_MOST_UNROLLED_TAPS - math.prod(window.size), 0)
-    return is_small and all(may_cut(x, axis) for axis in range(-len(window.size), 0))
+    is_small = known_at_least(_MOST_UNROLLED_TAPS - math.prod(window.size), 0)
+    return is_small and all(can_slice(x, axis) for axis in range(-len(window.size), 0))
 
 
 def _max_in_order(x: Array, window: Window) -> Array:
     lowest = _no_candidate(x)[0]
     if _unrolls(x, window):
-        return functools.reduce(_later_if_larger, members(x, window, lowest))
+        return functools.reduce(_later_if_larger, tap_slices(x, window, lowest))
     best: Array = _reduce_window(x, lowest, _later_if_larger, window)
     return best
 
@@ -145,7 +147,8 @@ _window_sum: Kernel[Array] = Kernel(
     "window_sum",
     lambda x, window: _reduce_window(x, x.dtype.type(0), lax.add, window),
     cpu=Variant(
-        lambda x, window: functools.reduce(jnp.add, members(x, window)), {_SMALL_WINDOW: _unrolls}
+        lambda x, window: functools.reduce(jnp.add, tap_slices(x, window)),
+        {_SMALL_WINDOW: _unrolls},
     ),
 )
 _window_max = Kernel(
@@ -158,7 +161,7 @@ _pick_maxima = Kernel(
     lambda tangent, indices, window: _picked(tangent, indices, len(window.size)),
     cpu=Variant(
         _picked_linearly,
-        {f"a large result, and {CUTTABLE}": lambda t, at, window: is_large(at) and may_cut(t)},
+        {f"a large result, and {CUTTABLE}": lambda t, at, window: is_large(at) and can_slice(t)},
     ),
     accelerator=Variant(
         _picked_by_masks, {_SMALL_WINDOW: lambda t, at, window: _unrolls(t, window)}

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxnative._core.settings import own_settings
-from jaxnative._xla.storage import stored
+from jaxnative._xla.storage import materialize
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -85,7 +85,7 @@ def with_pullback(product: Product, plain: Product, pullback: Pullback) -> Produ
 
         def pull(cotangent: Array) -> dict[int, Array]:
             gradients = pullback(cotangent, *operands)
-            return stored({i: gradients[i] for i in live})
+            return materialize({i: gradients[i] for i in live})
 
         pushes = (functools.partial(push, each) for each in (once, plain))
         return result, with_transpose(*pushes, pull=pull, tangents=live, at=operands, like=result)

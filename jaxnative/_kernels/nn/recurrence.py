@@ -17,10 +17,12 @@ from jaxnative._core.settings import own_settings
 from jaxnative._kernels.linalg.products import matrix_product
 from jaxnative._kernels.nn.layers import project
 from jaxnative._kernels.nn.pullbacks import with_transpose
-from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.cutting import CUTTABLE, can_slice
 from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.loops import read, write
-from jaxnative._xla.storage import is_large, stored
+from jaxnative._xla.storage import is_large, materialize
+
+_MOST_CACHED = 1 << 21
 
 State = tuple[Array, ...]
 _Operands = tuple[Array, Array, Array, State]
@@ -125,7 +127,7 @@ def _with_own_gradient(
 def _is_large_and_simple(
     projected: Array, state: State, weights: Weights, *_: Any, **__: Any
 ) -> bool:
-    return weights.w_hr is None and is_large(weights.w_hh) and may_cut(projected)
+    return weights.w_hr is None and is_large(weights.w_hh) and can_slice(projected)
 
 
 _recur = Kernel(
@@ -173,7 +175,7 @@ def _forward(
     projected, weight, bias, state = operands
 
     def advance(state: State, given: tuple[Array, Array | None]) -> tuple[State, Array]:
-        mixed = stored(_mixed(cell, given[0], _times(weight, state[0]) + bias))
+        mixed = materialize(_mixed(cell, given[0], _times(weight, state[0]) + bias))
         new = _updated(cell, given[1], mixed, state)
         return new, new[0]
 
@@ -196,7 +198,7 @@ def _scan_jvp(cell: Cell, reverse: bool, primals: Sequence[Any], tangents: Seque
 
     def advance(carried: tuple[State, State], given: Any) -> Any:
         (state, kept), (time, is_real) = carried, given
-        mixed = stored(_mixed(cell, _row(kept, time)[0], _times(weight, state[0]) + bias))
+        mixed = materialize(_mixed(cell, _row(kept, time)[0], _times(weight, state[0]) + bias))
         new = _updated(cell, is_real, mixed, state)
         return (new, _with_row(kept, time, mixed)), (new[0], state)
 
@@ -204,16 +206,21 @@ def _scan_jvp(cell: Cell, reverse: bool, primals: Sequence[Any], tangents: Seque
     (last, kept), (outputs, states) = lax.scan(advance, start, (times, real), reverse=reverse)
 
     def pull(cotangents: tuple[State, Array]) -> _Operands:
-        transposed = stored(weight.T)
+        # Rearranging a weight that fits the cache in each step costs less than the transposes.
+        is_cached = weight.size <= _MOST_CACHED
+        transposed = materialize(weight.T)
+
+        def times_weight(rows: Array) -> Array:
+            return matrix_product(rows, weight) if is_cached else _times(transposed, rows)
 
         def retreat(carried: tuple[State, State], given: Any) -> Any:
             (by_new, kept), (time, is_real, state, by_output) = carried, given
             # The gates cost less to compute again than to keep.
             update = functools.partial(_updated, cell, is_real)
-            _, pull_update = jax.vjp(update, stored(_row(kept, time)), state)
+            _, pull_update = jax.vjp(update, materialize(_row(kept, time)), state)
             by_mixed, by_state = pull_update((by_new[0] + by_output, *by_new[1:]))
-            by_mixed = stored(by_mixed)
-            by_state = by_state[0] + _times(transposed, by_mixed[-1]), *by_state[1:]
+            by_mixed = materialize(by_mixed)
+            by_state = by_state[0] + times_weight(by_mixed[-1]), *by_state[1:]
             return (by_state, _with_row(kept, time, by_mixed)), None
 
         given = times, real, states, cotangents[1]

@@ -13,9 +13,9 @@ from jax.export import is_symbolic_dim
 from jax.typing import ArrayLike
 
 from jaxnative._core.derivatives import with_derivatives
-from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.cutting import CUTTABLE, can_slice
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.storage import stored
+from jaxnative._xla.storage import materialize
 
 Sizes = tuple[int, ...]
 Edges = Sequence[tuple[int, int]]
@@ -91,7 +91,9 @@ def _extended_by_gathers(x: Array, edges: Edges, mode: Extension) -> Array:
 
 
 def _suits_gathers(x: Array, edges: Edges, mode: Extension) -> bool:
-    return len(edges) > 1 and may_cut(x) and not any(map(is_symbolic_dim, itertools.chain(*edges)))
+    return (
+        len(edges) > 1 and can_slice(x) and not any(map(is_symbolic_dim, itertools.chain(*edges)))
+    )
 
 
 _extend = Kernel(
@@ -105,17 +107,17 @@ def spaced(start: int, count: int, step: int) -> slice:
     return slice(start, start + (count - 1) * step + 1, step)
 
 
-def members(x: Array, window: Window, fill: ArrayLike = 0) -> list[Array]:
+def tap_slices(x: Array, window: Window, fill: ArrayLike = 0) -> list[Array]:
     """What each tap sees of ``x``, in row-major order. Spatial sizes must be known."""
-    return _members_of(_padded_to_strides(x, window, fill), window, x.shape)
+    return _slices_of(_padded_to_strides(x, window, fill), window, x.shape)
 
 
-def stored_members(x: Array, window: Window, fill: ArrayLike = 0) -> list[Array]:
-    """``members``, for which what ``x`` comes from is computed once and not for each tap."""
-    return _members_of(stored(_padded_to_strides(x, window, fill)), window, x.shape)
+def materialized_tap_slices(x: Array, window: Window, fill: ArrayLike = 0) -> list[Array]:
+    """``tap_slices``, for which what ``x`` comes from is computed once and not for each tap."""
+    return _slices_of(materialize(_padded_to_strides(x, window, fill)), window, x.shape)
 
 
-def _members_of(source: Array, window: Window, shape: Sizes) -> list[Array]:
+def _slices_of(source: Array, window: Window, shape: Sizes) -> list[Array]:
     count, parts = window.output_size(shape[-len(window.size) :]), [source]
     for axis in range(-len(count), 0):
         parts = [tap for part in parts for tap in _taps(part, window, axis, count[axis])]
@@ -127,7 +129,7 @@ def patches(x: Array, window: Window, onto: int) -> Array:
     count = window.output_size(x.shape[-len(window.size) :])
     # XLA stores a padded array that several taps read, but not one that is padded for each.
     shifts = all(stride == 1 for stride in window.stride) and max(window.size) <= MOST_SLICES
-    if shifts and may_cut(x):
+    if shifts and can_slice(x):
         for axis in range(-1, -1 - len(count), -1):
             moves = (at - window.padding[axis] for at in window.offsets()[axis])
             others = [(0, 0)] * (-1 - axis)
@@ -137,7 +139,7 @@ def patches(x: Array, window: Window, onto: int) -> Array:
     x = _padded_to_strides(x, window, 0)
     # An axis at a time, so that compile time grows with the kernel's sides and not its volume.
     for axis in range(-1, -1 - len(count), -1):
-        if window.size[axis] <= MOST_SLICES and may_cut(x, axis):
+        if window.size[axis] <= MOST_SLICES and can_slice(x, axis):
             x = jnp.concatenate(_taps(x, window, axis, count[axis]), onto)
         else:
             starts = window.stride[axis] * jnp.arange(count[axis])

@@ -19,6 +19,17 @@ def by_xla(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
     return _convolution(x, weight, groups, **geometry, rhs_dilation=window.dilation)
 
 
+def by_xla_channels_last(x: Array, weight: Array, window: Window) -> Array:
+    """``by_xla`` in 2-D, in the one layout that XLA's CPU library takes.
+
+    XLA moves a convolution to that layout only outside loops. In one, it is 100 times slower.
+    """
+    geometry = {"window_strides": window.stride, "padding": window.edges()}
+    layout = {"dimension_numbers": ("NHWC", "HWIO", "NHWC"), "rhs_dilation": window.dilation}
+    x, weight = x.transpose(0, 2, 3, 1), weight.transpose(2, 3, 1, 0)
+    return _convolution(x, weight, 1, **geometry, **layout).transpose(0, 3, 1, 2)
+
+
 def transposed_by_xla(x: Array, weight: Array, window: Window, groups: int, size: Sizes) -> Array:
     """A convolution by the mirrored kernel, of ``x`` spread out by the stride."""
     geometry = {"window_strides": (1,) * len(size), "padding": spread_edges(x, window, size)}

@@ -16,7 +16,7 @@ from jaxnative._core.dtypes import compute_dtype
 from jaxnative._kernels.optim import compensation
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
 from jaxnative._kernels.optim.scaling import times
-from jaxnative._xla.opacity import never
+from jaxnative._xla.opacity import opaque_false
 
 
 @functools.partial(jax.jit, static_argnames="formula")
@@ -56,15 +56,15 @@ def update_leaf(
     for name in order:
         if written and formula.elementwise:
             last = next(reversed(written.values()))
-            leaf = evaluate(written, jnp.where(never(last), 2, 1).astype(dtype))
+            leaf = evaluate(written, jnp.where(opaque_false(last), 2, 1).astype(dtype))
         # Unless it ends in a select, a pass that rounds is split in two.
-        keep = never(grad) if skip is None and is_rounded and formula.elementwise else skip
+        keep = opaque_false(grad) if skip is None and is_rounded and formula.elementwise else skip
         value = leaf[name]
         if name == "param" and "compensation" in arrays:
             # XLA works a quotient out once. Were the weight and its remainder each to round
             # their own copy of the value, they could fall on different sides of a tie.
-            value /= jnp.where(never(value), 2, 1).astype(dtype)
-        written |= stored(arrays, name, value, keep)
+            value /= jnp.where(opaque_false(value), 2, 1).astype(dtype)
+        written |= rounded_to_store(arrays, name, value, keep)
     return written
 
 
@@ -81,7 +81,7 @@ def widened(arrays: Arrays, one: Array | None = None) -> Arrays:
     return values
 
 
-def stored(arrays: Arrays, name: str, value: Array, keep: Array | None) -> Arrays:
+def rounded_to_store(arrays: Arrays, name: str, value: Array, keep: Array | None) -> Arrays:
     """What to store for a new ``value``, or where ``keep`` is true, what was stored."""
     new = {name: value}
     if name == "param" and "compensation" in arrays:

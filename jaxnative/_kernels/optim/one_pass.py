@@ -20,10 +20,10 @@ from jax import Array, lax
 
 from jaxnative._core.dtypes import compute_dtype
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula, Leaf
-from jaxnative._kernels.optim.leaf import stored, widened
+from jaxnative._kernels.optim.leaf import rounded_to_store, widened
 from jaxnative._kernels.optim.scaling import times
 from jaxnative._xla import whole_loops
-from jaxnative._xla.cutting import is_on_one_device, reaches
+from jaxnative._xla.cutting import is_on_one_device, known_at_least
 from jaxnative._xla.loops import read
 
 ROW = 64
@@ -47,7 +47,7 @@ class _State(NamedTuple):
 
 def choose(formula: Formula, leaves: Sequence[Arrays], grads: Sequence[Array]) -> list[int]:
     """The indices of the leaves that one pass is faster for, in the order to start them."""
-    large = [index for index, grad in enumerate(grads) if reaches(grad.size, SMALLEST)]
+    large = [index for index, grad in enumerate(grads) if known_at_least(grad.size, SMALLEST)]
     if not (formula.elementwise and large):
         return []
     sizes = {index: grads[index].size for index in large if _can_loop(leaves[index], grads[index])}
@@ -149,7 +149,7 @@ def _loop(
         def store(name: str, value: Array, key: str, zero: Array) -> Array:
             # A last row that would overhang is moved back, onto elements that are done.
             is_done = start + zero - last_start > np.arange(ROW) if grad.size % ROW else None
-            row = stored(rows_of(arrays, zero), name, value, is_done)[key]
+            row = rounded_to_store(rows_of(arrays, zero), name, value, is_done)[key]
             arrays[key] = _write(arrays[key], row, start + zero)
             return arrays[key]
 

@@ -22,7 +22,7 @@ def tiny_of(dtype: DType) -> float:
     return float(jnp.finfo(dtype).tiny)
 
 
-def apart(*factors: Array) -> Factors:
+def keep_unfused(*factors: Array) -> Factors:
     """Keeps XLA from multiplying factors together, as it would if they were constants."""
     hidden: Factors = lax.optimization_barrier(factors)
     return hidden
@@ -31,7 +31,7 @@ def apart(*factors: Array) -> Factors:
 def reciprocal(scale: Array) -> Factors:
     """``1 / scale`` as two factors. The first is 1, or a quarter for the very largest scales."""
     first = jnp.where(jnp.abs(scale) > 1 / tiny_of(scale.dtype), 0.25, jnp.ones_like(scale))
-    return apart(first, 1 / (scale * first))
+    return keep_unfused(first, 1 / (scale * first))
 
 
 def times(x: Array, factors: Factors) -> Array:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxnative._core.dtypes import canonical
-from jaxnative._kernels.optim import one_pass
+from jaxnative._kernels.optim import one_pass, stacks
 from jaxnative._kernels.optim.formula import Arrays, Coefficients, Formula
 from jaxnative._kernels.optim.leaf import update_leaf
 from jaxnative._kernels.optim.scaling import Factors
 from jaxnative._xla import whole_loops
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.opacity import opaque_range
+from jaxnative._xla.opacity import opaque_indices
 from jaxnative._xla.transforms import unless_transformed
 
 
@@ -45,16 +46,24 @@ def update_leaves(
     own = formula.per_parameter(c, count, **wide) if formula.per_parameter else {}
     scalars = {name: own.pop(name).astype(old.dtype) for name, old in scalars.items()}
 
+    def arrays_of(members: list[int]) -> tuple[list[Arrays], list[Array]]:
+        return [leaves[index] for index in members], [grads[index] for index in members]
+
     plain = functools.partial(_update_each, formula=formula)
     tuned = functools.partial(_update_large, formula=formula)
     large = one_pass.choose(formula, leaves, grads) if may_be_donated else []
-    others = sorted(set(range(len(leaves))).difference(large))
-    columns = leaves, grads, opaque_range(len(leaves), count)
     stepped: dict[int, Arrays] = {}
-    # With a vector among them, no two leaves' coefficients can be made one buffer.
+    for members in stacks.choose(formula, leaves, grads):
+        arrays = *arrays_of(members), np.array(members, np.int32)
+        stepped.update(
+            zip(members, _update_stack(*arrays, c, own, skip, formula=formula), strict=True)
+        )
+    others = sorted(set(range(len(leaves))).difference(large, stepped))
+    # The large leaves also get their step counts, so that XLA cannot merge their coefficients into
+    # one buffer: kernels that share a buffer run one at a time.
     for members, update, vectors in ((large, tuned, {"step": count} | own), (others, plain, own)):
         if members:
-            picked = ([column[index] for index in members] for column in columns)
+            picked = *arrays_of(members), opaque_indices(members, count)
             stepped.update(zip(members, update(*picked, c, vectors, skip), strict=True))
     return [stepped[index] for index in range(len(leaves))], scalars
 
@@ -74,19 +83,35 @@ def _update_each(
     ]
 
 
-def _in_one_pass(*operands: Any, formula: Formula) -> list[Arrays]:
-    looped = functools.partial(one_pass.update_in_one_pass, formula)
-    return unless_transformed(looped, functools.partial(_update_each, formula=formula), *operands)
+def _unless_transformed(
+    update: Callable[..., list[Arrays]], *operands: Any, formula: Formula
+) -> list[Arrays]:
+    """Calls ``update``, but steps each leaf by itself under ``vmap`` or differentiation."""
+    plain = functools.partial(_update_each, formula=formula)
+    return unless_transformed(functools.partial(update, formula), plain, *operands)
 
 
 _update_large = Kernel(
     "optimizer_step",
     _update_each,
     cpu=Variant(
-        _in_one_pass,
+        functools.partial(_unless_transformed, one_pass.update_in_one_pass),
         {"one CPU device, which compiles loops whole": lambda *_, **__: whole_loops.is_available()},
     ),
 )
+
+
+_update_small = Kernel(
+    "stacked_optimizer_step",
+    _update_each,
+    cpu=Variant(functools.partial(_unless_transformed, stacks.update_stacked)),
+)
+
+
+@functools.partial(jax.jit, static_argnames="formula")
+def _update_stack(*operands: Any, formula: Formula) -> list[Arrays]:
+    """Jitted, so that the stacks of one shape are traced once."""
+    return _update_small(*operands, formula=formula)
 
 
 def _pick(vectors: Arrays, index: Array) -> Arrays:

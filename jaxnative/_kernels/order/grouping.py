@@ -18,7 +18,7 @@ from jaxnative._kernels.order.sorting import (
     take,
 )
 from jaxnative._kernels.reduce.running import running_count
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 _SHORTEST_COUNTED = 4096
@@ -102,7 +102,7 @@ _integer_groups = Kernel(
     _groups_by_sorting,
     cpu=Variant(
         _groups_by_span,
-        {f"{_SHORTEST_COUNTED} elements": lambda x, **_: reaches(x.size, _SHORTEST_COUNTED)},
+        {f"{_SHORTEST_COUNTED} elements": lambda x, **_: known_at_least(x.size, _SHORTEST_COUNTED)},
     ),
 )
 

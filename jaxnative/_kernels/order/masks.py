@@ -9,7 +9,7 @@ from jaxnative._kernels.order.grouping import compact
 from jaxnative._kernels.order.sorting import position_dtype, take
 from jaxnative._kernels.reduce.running import running_count
 from jaxnative._kernels.reduce.segments import buckets_of
-from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.cutting import CUTTABLE, can_slice
 from jaxnative._xla.dispatch import Kernel, Variant
 
 SHORTEST_PACKED = 1 << 16
@@ -54,7 +54,7 @@ _true_positions = Kernel(
     cpu=Variant(
         _by_words,
         {
-            CUTTABLE: lambda mask, capacity: may_cut(mask) and not is_symbolic_dim(capacity),
+            CUTTABLE: lambda mask, capacity: can_slice(mask) and not is_symbolic_dim(capacity),
             "a long mask, and few results": lambda mask, capacity: (
                 mask.size >= max(SHORTEST_PACKED, _ELEMENTS_PER_RESULT * capacity)
             ),

@@ -15,7 +15,7 @@ from jaxnative._kernels.order.sorting import (
     sort_order,
     take,
 )
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 # The longest run of integers whose maximum XLA's CPU back end takes at the speed of memory.
@@ -33,7 +33,7 @@ def top_positions(x: Array, k: int, largest: bool) -> Array:
         return sort_keys(x) if largest else ~sort_keys(x)
 
     length = x.shape[-1]
-    if not reaches(k, 1) or not reaches(length, 1) or x.size == 0 or length >= 2**31:
+    if not known_at_least(k, 1) or not known_at_least(length, 1) or x.size == 0 or length >= 2**31:
         return lax.slice_in_dim(sort_order(~keys_of(x)), 0, k, axis=-1)
     return _top_k(x, k=k, keys_of=keys_of)
 
@@ -111,7 +111,7 @@ def _ranked_by_bisection(keys: Array, ranks: Array) -> tuple[Array, Array]:
 
 def _are_few_in_long_rows(keys: Array, ranks: Array) -> bool:
     are_few = ranks.shape[-1] in range(1, _MOST_BISECTED_RANKS + 1)
-    return are_few and reaches(keys.shape[-1], _SHORTEST_BISECTED_ROW)
+    return are_few and known_at_least(keys.shape[-1], _SHORTEST_BISECTED_ROW)
 
 
 _select_ranks = Kernel(

@@ -17,7 +17,7 @@ from jaxnative._kernels.math.float_bits import to_bits
 from jaxnative._kernels.order import radix_sort
 from jaxnative._kernels.order.sorting_network import sort_columns
 from jaxnative._xla.batching import on_rows
-from jaxnative._xla.cutting import may_cut, reaches
+from jaxnative._xla.cutting import can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 # Fewer elements are sorted too soon to repay the compilation of a loop.
@@ -45,7 +45,7 @@ def sort_keys(x: Array) -> Array:
 
 def position_dtype(length: int) -> DType:
     """The narrowest dtype for positions from 0 to ``length``. A symbolic length has 32 bits."""
-    return np.dtype(np.int64 if reaches(length, 2**31) else np.int32)
+    return np.dtype(np.int64 if known_at_least(length, 2**31) else np.int32)
 
 
 def bit_length(size: int) -> int:
@@ -113,7 +113,7 @@ _argsort = Kernel(
     "argsort",
     _paired_order,
     cpu=Variant(
-        _order_on_cpu, {"rows under 2**31": lambda keys: not reaches(keys.shape[-1], 2**31)}
+        _order_on_cpu, {"rows under 2**31": lambda keys: not known_at_least(keys.shape[-1], 2**31)}
     ),
 )
 _sort: Kernel[Array] = Kernel(
@@ -129,7 +129,7 @@ def _sort_by_comparing(x: Array) -> Array:
 
 
 def _suits_a_loop(x: Array) -> bool:
-    return may_cut(x) and _FEWEST_FOR_A_LOOP <= x.size < 2**31
+    return can_slice(x) and _FEWEST_FOR_A_LOOP <= x.size < 2**31
 
 
 def _suits_radix(x: Array) -> bool:
@@ -142,7 +142,7 @@ def lexical_order(columns: Array) -> Array:
     ``columns`` holds keys, and has shape ``(columns, rows)``.
     """
     # Each round replaces a group of columns with one of ranks, so wide rows take few sorts.
-    while reaches(columns.shape[0], _COLUMNS_IN_A_ROUND + 1):
+    while known_at_least(columns.shape[0], _COLUMNS_IN_A_ROUND + 1):
         padded = jnp.pad(columns, ((0, -len(columns) % _COLUMNS_IN_A_ROUND), (0, 0)))
         groups = padded.reshape(-1, _COLUMNS_IN_A_ROUND, columns.shape[1])
         columns = jax.vmap(_lexical_ranks)(groups)

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from jaxnative._core.dtypes import DType
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = 0x1BD11BDA
@@ -62,7 +62,7 @@ class Stream:
         step = jnp.asarray(number, jnp.uint32)
         keys = [self.seed[i] + step * stride for i, stride in enumerate(_KEY_STRIDE)]
         if self.positions is None:
-            keys = invariants(self.shape, *keys)
+            keys = hoist_scalars(self.shape, *keys)
             high, low = _positions(self.shape)
         else:
             high, low = (

@@ -13,21 +13,27 @@ from jaxnative._xla.arithmetic import exact_quotient
 
 
 def permutations(key: Array, shape: tuple[int, ...]) -> Array:
-    """Sorts by two words in turn. One would leave those that tie in their first order."""
+    """Random permutations of the last axis, from sorting by two random words in turn.
+
+    With one word, elements that tie would keep their original order.
+    """
     words = jnp.stack(Stream.of(key, shape, DEFAULT_FLOAT).pair())
     first, second = sort_order(sort_keys(words))
     return take(first, second)
 
 
 def without_replacement(key: Array, weights: Array, count: int) -> Array:
-    """The first ``count`` to arrive, if each waits an exponential time with its weight for rate."""
+    """Draws ``count`` distinct positions by an exponential race.
+
+    Each position waits an exponential time whose rate is its weight, and the earliest win.
+    """
     waits = variates.exponential(Stream.of(key, weights.shape, weights.dtype).word())
-    # The quotient itself could overflow or vanish.
+    # In logs, since weights / waits could overflow or underflow.
     return top_positions(jnp.log(weights) - jnp.log(waits), count, largest=True)
 
 
 def with_replacement(key: Array, weights: Array, count: int) -> Array:
-    """Deals out tickets by weight, and finds who holds each of ``count`` random ones.
+    """Draws ``count`` positions by searching a running sum of the weights, as integers.
 
     XLA's running sum of floats may rise across a weight of 0, which could then be drawn.
     """

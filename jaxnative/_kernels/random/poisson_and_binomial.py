@@ -29,7 +29,7 @@ def poisson(stream: Stream, rate: Array) -> Array:
     """Poisson variates. The result is arbitrary where ``rate`` is negative or NaN."""
     large = (rate >= _REJECTION_FROM) & (rate < jnp.inf)
     by_rejection = first_accepted(stream, large, _propose_poisson, rate)
-    by_inversion = _invert(stream, jnp.exp(-rate), rate, None)
+    by_inversion = _sample_by_inversion(stream, jnp.exp(-rate), rate, None)
     return jnp.where(large, by_rejection, jnp.where(rate == jnp.inf, rate, by_inversion))
 
 
@@ -39,17 +39,23 @@ def binomial(stream: Stream, count: Array, prob: Array) -> Array:
     large = (count * p >= _REJECTION_FROM) & (count < jnp.inf)
     by_rejection = first_accepted(stream, large, _propose_binomial, count, prob)
     odds = p / (1 - p)
-    rarer = jnp.minimum(_invert(stream, jnp.exp(count * jnp.log1p(-p)), count * odds, odds), count)
+    rarer = jnp.minimum(
+        _sample_by_inversion(stream, jnp.exp(count * jnp.log1p(-p)), count * odds, odds), count
+    )
     return jnp.where(large, by_rejection, jnp.where(prob > 0.5, count - rarer, rarer))
 
 
-def _invert(stream: Stream, mass_at_zero: Array, growth: Array, decline: Array | None) -> Array:
-    """Inverts a law of mean below 10 with ``m[k + 1] = m[k] * (growth - k * decline) / (k + 1)``.
+def _sample_by_inversion(
+    stream: Stream, mass_at_zero: Array, growth: Array, decline: Array | None
+) -> Array:
+    """Samples a distribution with a mean below 10, by inverting its tail probability.
 
-    The masses are summed from the far end, where a running total from 0 would be all rounding.
-    What lies beyond the last one is less than the smallest uniform.
+    Its masses follow ``m[k + 1] = m[k] * (growth - k * decline) / (k + 1)``. They are summed from
+    the far end, since a running total from 0 would lose the tail to rounding. The mass beyond the
+    last term is less than the smallest uniform draw.
     """
-    # The factorials join as constants. A factor of 1/16 a step keeps the products in range.
+    # The factorials are applied as constants. A factor of 1/16 in each step keeps the running
+    # product in range.
     terms, product = [], mass_at_zero
     for k in range(36 if stream.dtype == jnp.float32 else 52):
         product = product * (growth / 16 if decline is None else growth / 16 - k / 16 * decline)
@@ -103,7 +109,8 @@ def _propose_binomial(
 def _hat(word: Array, a: Array, b: Array, shift: Array) -> tuple[Array, Array]:
     """An integer drawn under Hörmann's hat, and the reciprocal of the hat's density there."""
     u, tail = variates.centred(word)
-    # XLA stores a quotient that is used twice, and hashes again for each pass that results.
+    # The two quotients share nothing: XLA would store one that is used twice, and repeat the random
+    # hash in each of the resulting loops.
     return jnp.floor((2 * a / tail + b) * u + shift), a / (tail * tail) + b
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._kernels.random.bits import Stream
-from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.cutting import CUTTABLE, can_slice
 from jaxnative._xla.dispatch import Kernel, Variant
 
 Proposal: TypeAlias = Callable[..., tuple[Array, Array]]
@@ -88,7 +88,8 @@ def _in_lanes(
         row = lax.population_count(~queues & (queues - 1)).astype(jnp.int32)
         return row * lanes + jnp.arange(lanes, dtype=jnp.int32).reshape(grid)
 
-    # An outcome is acted on in the next turn, or XLA would compute it again for each of its uses.
+    # Each outcome is carried to the next iteration before it is used. Otherwise XLA would compute
+    # it again for each of its uses.
     def turn(state: _Lanes) -> _Lanes:
         flat = state.flat.at[head(state.queues)].set(state.outcomes, mode="drop")
         finished = (state.outcomes != _WAITING) | (state.draws == _MOST_ATTEMPTS)
@@ -110,7 +111,7 @@ _reject = Kernel(
     cpu=Variant(
         _in_lanes,
         {
-            CUTTABLE: lambda values, **_: may_cut(values),
+            CUTTABLE: lambda values, **_: can_slice(values),
             f"{_LANES_FROM} to 2**30 draws": lambda values, **_: _LANES_FROM <= values.size < 2**30,
         },
     ),

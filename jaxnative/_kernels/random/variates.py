@@ -57,7 +57,7 @@ def normal(word: Array) -> Array:
     if offset.dtype != jnp.float32:
         return jnp.copysign(ndtri(tail), offset)
     depth = jnp.sqrt(4 - jnp.log(tail * (1 - tail)))
-    # Two short chains of multiplications overlap, where one long one would wait on itself.
+    # The even and odd terms are two independent chains, which the CPU runs in parallel.
     t = depth - 3.75
     even, odd = (horner(t * t, coefficients.NORMAL_QUANTILE[start::2]) for start in (0, 1))
     return offset * (even + t * odd)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.reduction import Axes, count
-from jaxnative._xla.cutting import may_cut, reaches
+from jaxnative._xla.cutting import can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 _SLICES = 16
@@ -54,9 +54,9 @@ _product = Kernel(
 
 def _axis_to_fold(x: Array, axes: Axes) -> int:
     """The outermost that is long enough, which leaves the longest runs of memory, or else -1."""
-    if not reaches(count(x, axes), _FEWEST_FOLDED):
+    if not known_at_least(count(x, axes), _FEWEST_FOLDED):
         return -1
-    return min((i for i in axes if may_cut(x, i) and x.shape[i] >= _SLICES), default=-1)
+    return min((i for i in axes if can_slice(x, i) and x.shape[i] >= _SLICES), default=-1)
 
 
 def _slices(x: Array, axis: int) -> list[Array]:

@@ -16,7 +16,7 @@ from jaxnative._kernels.math.float_bits import to_bits
 from jaxnative._kernels.reduce.norms import contract, sum_of_squares
 from jaxnative._xla.batching import largest_in_batch
 from jaxnative._xla.bitcasts import bitcast
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 _SMALLEST_QUICK_SIZE = 1 << 14
@@ -95,7 +95,11 @@ _moments = Kernel(
     _careful,
     cpu=Variant(
         _quick,
-        {f"{_SMALLEST_QUICK_SIZE} elements": lambda x, axes: reaches(x.size, _SMALLEST_QUICK_SIZE)},
+        {
+            f"{_SMALLEST_QUICK_SIZE} elements": lambda x, axes: known_at_least(
+                x.size, _SMALLEST_QUICK_SIZE
+            )
+        },
     ),
 )
 

@@ -18,7 +18,7 @@ from jaxnative._kernels.reduce.extremes import extreme, tie_shares
 from jaxnative._xla.arithmetic import exact_quotient
 from jaxnative._xla.batching import largest_in_batch
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative._xla.opacity import as_given
+from jaxnative._xla.opacity import opaque_constants
 
 SPECIAL_ORDERS = (0, 1, 2, math.inf, -math.inf)
 """The orders that have a formula of their own."""
@@ -70,7 +70,7 @@ def _at_all_scales(
 ) -> Array:
     """An accelerator takes three sums in one pass, and would wait for the host to branch."""
     up = _scale_up(squares)
-    scales = as_given(*(jnp.asarray(scale, squares.dtype) for scale in (up, 1 / up)))
+    scales = opaque_constants(*(jnp.asarray(scale, squares.dtype) for scale in (up, 1 / up)))
     small, large = (_scaled_norm(elements, axes, scale) / scale for scale in scales)
     return jnp.where(too_small, small, jnp.where(too_large, large, jnp.sqrt(squares)))
 

@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from jaxnative._core.dtypes import DType
-from jaxnative._xla.cutting import CUTTABLE, may_cut, reaches
+from jaxnative._xla.cutting import CUTTABLE, can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 _BLOCK = 32
@@ -41,9 +41,11 @@ _running_count = Kernel(
     cpu=Variant(
         lambda counts, most, dtype: _by_products(counts.astype(jnp.float32)).astype(dtype),
         {
-            "totals that float32 holds": lambda _, most, dtype: reaches(_LARGEST_EXACT - most, 1),
+            "totals that float32 holds": lambda _, most, dtype: known_at_least(
+                _LARGEST_EXACT - most, 1
+            ),
             f"long rows, and {CUTTABLE}": lambda counts, **_: (
-                may_cut(counts) and counts.shape[-1] >= _SHORTEST_BLOCKED
+                can_slice(counts) and counts.shape[-1] >= _SHORTEST_BLOCKED
             ),
         },
     ),

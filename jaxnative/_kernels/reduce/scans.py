@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxnative._kernels.order.sorting import position_dtype
 from jaxnative._kernels.reduce.extremes import extreme_keys
-from jaxnative._xla.cutting import may_cut, reaches
+from jaxnative._xla.cutting import can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 # Fewer elements do not repay the compilation of a loop for each level of a tree.
@@ -24,8 +24,10 @@ def _scan(
     tree = Variant(
         functools.partial(lax.associative_scan, combine),
         {
-            f"{_FEWEST_FOR_A_TREE} elements": lambda x, axis: reaches(x.size, _FEWEST_FOR_A_TREE),
-            "an axis that is fixed and not sharded": may_cut,
+            f"{_FEWEST_FOR_A_TREE} elements": lambda x, axis: known_at_least(
+                x.size, _FEWEST_FOR_A_TREE
+            ),
+            "an axis that is fixed and not sharded": can_slice,
         },
     )
     kernel = Kernel(name, native, cpu=tree)
@@ -75,7 +77,7 @@ def running_logsumexp(x: Array, axis: int) -> Array:
         # The multiple of 2 pi in each phase depends on the order, so take PyTorch's.
         start = jnp.full_like(jnp.sum(x, axis), -jnp.inf)
         return jnp.moveaxis(lax.scan(step, start, jnp.moveaxis(x, axis, 0))[1], 0, axis)
-    if not may_cut(x, axis):
+    if not can_slice(x, axis):
         return lax.cumlogsumexp(x, axis)
     sums: _LogSum = lax.associative_scan(_log_add, _term(x), axis=axis)
     return sums.total()

@@ -18,7 +18,7 @@ from jaxnative._core.derivatives import with_derivatives
 from jaxnative._kernels.reduce.extremes import extreme
 from jaxnative._kernels.reduce.products import repaired
 from jaxnative._kernels.reduce.running import running_count
-from jaxnative._xla.cutting import CUTTABLE, may_cut
+from jaxnative._xla.cutting import CUTTABLE, can_slice
 from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.loops import read, write
 
@@ -27,7 +27,7 @@ _WINDOW_BYTES = 32
 _BLOCK_BITS = 4
 _BLOCK = 1 << _BLOCK_BITS
 _RUN_BITS = 12
-SHORT = 16
+SHORT = 8
 """Segments of fewer rows than this, on average, are quickest to scatter."""
 
 
@@ -133,7 +133,7 @@ def _looped_unless_short(monoid: _Monoid, data: Array, offsets: Array) -> Array:
 
 def _suits_a_loop(data: Array, offsets: Array) -> bool:
     """A scatter takes one row at a time, which is slow only if rows are narrow."""
-    if not (may_cut(data) and may_cut(offsets)):
+    if not (can_slice(data) and can_slice(offsets)):
         return False
     rows, width = data.shape[-2:]
     is_narrow = width * data.dtype.itemsize <= _WINDOW_BYTES

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.cutting import can_slice
 
 _SHORTEST_RUN = 4096
 
@@ -17,7 +17,7 @@ def tally(bins: Array, weights: Array | None, count: int) -> Array:
     """
     addends = jnp.ones((), bins.dtype) if weights is None else weights
     tables = 1
-    if weights is not None and may_cut(bins) and isinstance(count, int):
+    if weights is not None and can_slice(bins) and isinstance(count, int):
         # A scatter adds one element at a time, so each run of them gets a table of its own.
         shift = (max(_SHORTEST_RUN, 4 * count) - 1).bit_length()
         tables += len(bins) >> shift

@@ -41,7 +41,7 @@ def cells_of(indices: Array, sizes: Sizes, real: Array) -> Array:
     cells = jnp.zeros_like(real, position_dtype(count))
     for row, size in zip(indices, sizes, strict=True):
         cells = cells * jnp.asarray(size, cells.dtype) + row.astype(cells.dtype)
-    return only(real, cells, count)
+    return fill_padding(real, cells, count)
 
 
 def _has_few_cells(sizes: Sizes, real: Array) -> bool:
@@ -120,7 +120,7 @@ def pick(table: Array, slots: Array, fill: int = 0) -> Array:
     return table.at[slots].get(mode="fill", fill_value=fill, wrap_negative_indices=False)
 
 
-def only(real: Array, values: Array, fill: Array | int = 0) -> Array:
+def fill_padding(real: Array, values: Array, fill: Array | int = 0) -> Array:
     """``values`` with ``fill`` in place of the padding."""
     real = lax.broadcast_in_dim(real, values.shape, (0,))
     return jnp.where(real, values, jnp.asarray(fill, values.dtype))

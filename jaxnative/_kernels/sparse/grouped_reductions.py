@@ -14,8 +14,8 @@ from jaxnative._kernels.order.sorting import sort_order
 from jaxnative._kernels.reduce.products import repaired
 from jaxnative._kernels.reduce.segments import slopes
 from jaxnative._kernels.sparse.coordinates import pick, put, total
-from jaxnative._xla.cutting import reaches
-from jaxnative._xla.storage import stored
+from jaxnative._xla.cutting import known_at_least
+from jaxnative._xla.storage import materialize
 
 
 def _largest(x: Array, pools: Array, count: int) -> Array:
@@ -25,11 +25,11 @@ def _largest(x: Array, pools: Array, count: int) -> Array:
 
 def _of_own_pool(table: Array, pools: Array, fill: int = 0) -> Array:
     """Like ``pick``. A gather is quicker with no mask, and slows what shares its loop."""
-    if not reaches(pools.size - 2 * len(table), 0):  # Copying the table would cost more.
+    if not known_at_least(pools.size - 2 * len(table), 0):  # Copying the table would cost more.
         return pick(table, pools, fill)
     spare = jnp.full((1, *table.shape[1:]), fill, table.dtype)
-    longer = stored(jnp.concatenate([table, spare]), beside=pools)
-    return stored(
+    longer = materialize(jnp.concatenate([table, spare]), beside=pools)
+    return materialize(
         longer.at[jnp.where(pools < 0, len(table), pools)].get(
             mode="clip", wrap_negative_indices=False
         )

@@ -24,7 +24,7 @@ from jaxnative._core.options import (
     read_size,
 )
 from jaxnative._core.types import Dims, Scalar, Tensor
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 from jaxnative.ops._creation.numbers import default_dtype, number_as
 from jaxnative.ops._sparse import structure
 from jaxnative.tensors import NamedTensor
@@ -193,5 +193,5 @@ def _constant(shape: Dims, value: int, dtype: DType) -> Array:
 
 @compiled
 def _spread(value: Scalar, shape: tuple[int, ...]) -> Array:
-    [value] = invariants(shape, value, cheap=True)
+    [value] = hoist_scalars(shape, value, cheap=True)
     return jnp.broadcast_to(value, shape)

@@ -59,7 +59,8 @@ def _indicators(input: Array, count: int, name: str) -> Array:
     valid = (labels >= 0) & (labels < count)
     require(valid, f"input must be below {name}, {count}, got {{input}}", input=input)
     classes = lax.broadcasted_iota(dtype, (*input.shape, count), input.ndim)
-    # Equal marks would cancel in the gradient of a softmax, and wrap to 0 in an integer sum.
+    # The marks in an invalid row differ, since equal ones would cancel in the gradient of a
+    # softmax, and wrap to 0 in an integer sum.
     marks = jnp.where(classes == 0, missing(dtype), jnp.asarray(missing(dtype) // 3, dtype))
     return jnp.where(valid[..., None], (labels[..., None] == classes).astype(dtype), marks)
 

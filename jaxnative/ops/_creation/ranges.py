@@ -29,7 +29,7 @@ from jaxnative._core.op import op
 from jaxnative._core.options import Options, as_length, create_with, dtype_or
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._xla.arithmetic import exact_quotient
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 from jaxnative.ops._creation.numbers import default_dtype, number_as
 
 
@@ -87,7 +87,11 @@ def _finite(name: str, value: Any) -> Any:
 
 
 def _whole_terms(start: int, step: int, length: int, dtype: DType) -> Tensor:
-    """Integers wrap, as in PyTorch, but not for want of x64."""
+    """``start`` and ``step`` in the index dtype.
+
+    A ``dtype`` narrower than that wraps around, as in PyTorch. One of the same width refuses a
+    range that overflows, since with x64 off it may stand for int64.
+    """
     carrier = index_dtype()
     if any(map(is_symbolic_dim, (start, step, length))):
         return jnp.array([start, step], carrier)
@@ -100,7 +104,7 @@ def _whole_terms(start: int, step: int, length: int, dtype: DType) -> Tensor:
 
 @compiled(name="arange")
 def _count(terms: Tensor, length: int, dtype: DType) -> Array:
-    start, step = invariants((length,), *terms, cheap=True)
+    start, step = hoist_scalars((length,), *terms, cheap=True)
     return (start + lax.iota(terms.dtype, length) * step).astype(dtype)
 
 
@@ -110,10 +114,11 @@ def _count_from_zero(length: int, dtype: DType) -> Array:
 
 
 def _split_terms(start: float, step: float, length: int, dtype: DType) -> tuple[Tensor, int]:
-    """The heads and tails of the element nearest to 0 and of the step, and that element's index.
+    """Splits the element nearest to 0, and the step, each into a head and a tail.
 
-    The heads lie on a grid on which ``dtype`` adds exactly. So float32 rounds an element once, as
-    if it had been computed in doubles, and 0.9 is among the tenths.
+    Returns the heads and tails as one vector, and that element's index. The heads are multiples of
+    a power of two, so that ``dtype`` adds them exactly. Each element is then rounded once, as if
+    computed in doubles: a step of 0.1 gives the float32 nearest to 0.9.
     """
     origin = round(min(max(-start / step, 0), max(length - 1, 0)))
     terms = np.array([start + origin * step, step * (length > 1)], np.float64)
@@ -126,7 +131,7 @@ def _split_terms(start: float, step: float, length: int, dtype: DType) -> tuple[
 
 @compiled(name="arange")
 def _count_finely(terms: Tensor, origin: Scalar, length: int, dtype: DType) -> Array:
-    origin, *parts = invariants((length,), origin, *terms, cheap=True)
+    origin, *parts = hoist_scalars((length,), origin, *terms, cheap=True)
     start, step, start_tail, step_tail = parts
     index = (lax.iota(origin.dtype, length) - origin).astype(terms.dtype)
     return ((start + index * step) + (start_tail + index * step_tail)).astype(dtype)
@@ -191,14 +196,14 @@ def _in_two_floats(base: Scalar) -> list[Tensor]:
     return [head, np.array(0 if is_exact else float(base) - float(head), head.dtype)]
 
 
-def _spaced(start: Array, end: Array, steps: int, last: Array) -> Array:
+def _evenly_spaced(start: Array, end: Array, steps: int, last: Array) -> Array:
     """Counts from the nearer end, so that both are exact. ``last`` is ``steps - 1``."""
     last = last.astype(real_dtype(start.dtype))
-    gaps = jnp.maximum(last, 2)  # Two elements take no step, and theirs might overflow.
+    gaps = jnp.maximum(last, 2)  # With two elements the step is unused, and could overflow.
     step = jnp.where(
         jnp.isinf(end - start), end / gaps - start / gaps, exact_quotient(end - start, gaps)
     )
-    start, end, step, last = invariants(
+    start, end, step, last = hoist_scalars(
         (steps,), start, end, jnp.where(last > 1, step, 0), last, cheap=True
     )
     index = lax.iota(jnp.int32, steps).astype(last.dtype)
@@ -210,25 +215,25 @@ def _spaced(start: Array, end: Array, steps: int, last: Array) -> Array:
 def _linspace(start: Scalar, end: Scalar, steps: int, dtype: DType) -> Array:
     last = jnp.asarray(steps - 1, jnp.int32)
     if kind_of(dtype) != Kind.INTEGER:
-        return _spaced(start, end, steps, last).astype(dtype)
+        return _evenly_spaced(start, end, steps, last).astype(dtype)
     with jax.enable_x64(True):  # float32 would be off by whole numbers.
-        return _spaced(start.astype(jnp.float64), end.astype(jnp.float64), steps, last).astype(
-            dtype
-        )
+        return _evenly_spaced(
+            start.astype(jnp.float64), end.astype(jnp.float64), steps, last
+        ).astype(dtype)
 
 
 @compiled(name="logspace")
 def _logspace(start: Scalar, end: Scalar, base: list[Scalar], steps: int, dtype: DType) -> Array:
     last = jnp.asarray(steps - 1, jnp.int32)
     if kind_of(dtype) == Kind.COMPLEX:
-        return jnp.exp(_spaced(start, end, steps, last) * jnp.log(base[0].astype(dtype)))
+        return jnp.exp(_evenly_spaced(start, end, steps, last) * jnp.log(base[0].astype(dtype)))
     fixed = lax.stop_gradient((start, end, *base))
     with jax.enable_x64(True):  # In float32, the power of 30 would have lost two digits.
         low, high, head, tail = (number.astype(jnp.float64) for number in fixed)
-        powers = jnp.power(head + tail, _spaced(low, high, steps, last)).astype(dtype)
+        powers = jnp.power(head + tail, _evenly_spaced(low, high, steps, last)).astype(dtype)
     if kind_of(dtype) == Kind.INTEGER:
         return powers
-    logarithms = _spaced(start, end, steps, last) * jnp.log(base[0].astype(start.dtype))
+    logarithms = _evenly_spaced(start, end, steps, last) * jnp.log(base[0].astype(start.dtype))
     return _growing_with(logarithms, powers)
 
 

@@ -21,7 +21,7 @@ from jaxnative._core.options import (
     dtype_or,
 )
 from jaxnative._kernels.linalg.triangles import lower_triangle
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 
 
 @op(jit=False, dtype_from_out=True)
@@ -92,10 +92,10 @@ def _triangle(row: int, col: int, offset: int, dtype: DType, upper: bool) -> Arr
     if dtype not in (jnp.int32, jnp.int64):
         raise TypeError(f"dtype must be int32 or int64, got {dtype}")
     for name, count in (("row", row), ("col", col)):
-        if count < 0 or reaches(count, jnp.iinfo(dtype).max + 1):
+        if count < 0 or known_at_least(count, jnp.iinfo(dtype).max + 1):
             raise ValueError(f"{name} must be in [0, {jnp.iinfo(dtype).max}], got {count}")
     if not upper:
         return jnp.stack(lower_triangle(row, col, offset)).astype(dtype)
-    # Half a turn takes an upper triangle to a lower one.
+    # Rotating by 180 degrees maps an upper triangle to a lower one.
     rows, columns = lower_triangle(row, col, col - row - offset)
     return jnp.stack([row - 1 - jnp.flip(rows), col - 1 - jnp.flip(columns)]).astype(dtype)

@@ -12,15 +12,15 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype
 from jaxnative._core.op import op
 from jaxnative._core.promotion import may_be_number, scalar_as
-from jaxnative._core.sizes import Padded, deliver, padded
+from jaxnative._core.sizes import Padded, padded, trim_padding
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.indexing.places import Places, slices_at
 from jaxnative.ops._indexing.bounds import checked_write, positions_of
 from jaxnative.ops._indexing.locating import Entry, entries_of, is_mask, length_axis, locate
 from jaxnative.ops._indexing.masks import masked_fill
-from jaxnative.ops._indexing.nonzero import with_room
-from jaxnative.ops._shape.repeating import stretched, stretched_like
+from jaxnative.ops._indexing.nonzero import compute_padded
+from jaxnative.ops._shape.repeating import broadcast_argument, broadcast_argument_like
 
 
 @op(jit=False, aten=["_unsafe_index"])
@@ -46,11 +46,11 @@ def index(
            [6, 4]], dtype=int32)
     """
     has_mask = isinstance(indices, list | tuple) and any(map(is_mask, indices))
-    result, length = with_room(
+    result, length = compute_padded(
         lambda room: _index(input, indices, room, fill_value), size, input if has_mask else None
     )
     if isinstance(result, Padded):
-        return deliver(result, length, size, with_length)
+        return trim_padding(result, length, size, with_length)
     if size is not None or with_length:
         raise TypeError("size and with_length need a length that masks alone decide")
     return result
@@ -100,7 +100,7 @@ def index_put(
         message = f"values has {given} entries, but the masks have {{length}} true elements"
         require(length == given, message, length=length)
         valid &= length == given
-    values = stretched("values", values, places.shape)
+    values = broadcast_argument("values", values, places.shape)
     return checked_write(valid, places.add if accumulate else places.write, input, values)
 
 
@@ -110,9 +110,9 @@ def _put_under_mask(input: Array, mask: Entry, values: Array, accumulate: bool) 
     chosen = mask.array.astype(bool).reshape(*mask.array.shape, *[1] * len(after))
     if values.ndim == 0 and not accumulate:
         return masked_fill(input, chosen, values)
-    values = stretched("values", values, (*before, 1, *after))
+    values = broadcast_argument("values", values, (*before, 1, *after))
     values = values.reshape(*before, *[1] * len(mask.axes), *after)
-    values = stretched_like("values", values, input)
+    values = broadcast_argument_like("values", values, input)
     return jnp.where(chosen, input + values if accumulate else values, input)
 
 
@@ -127,7 +127,7 @@ def _masked_places(
             raise TypeError(f"{name} must hold integers, and not be a mask, got {array.dtype}")
         positions[axes[0]] = positions_of(name, array, input.shape[axes[0]], wrap=True)
     places = slices_at(input.shape, positions)
-    mask = stretched("mask", mask, places.shape)
+    mask = broadcast_argument("mask", mask, places.shape)
     valid = jnp.all(~mask | places.read(jnp.ones_like(input, bool), False))
     require(valid, f"indices must lie in shape {input.shape} where mask is true", IndexError)
     return places, mask, valid
@@ -157,5 +157,5 @@ def unsafe_masked_index_put_accumulate(
     Array([0., 0., 1.], dtype=float32)
     """
     places, mask, valid = _masked_places(input, mask, indices)
-    values = stretched("values", _values_for(input, values), places.shape)
+    values = broadcast_argument("values", _values_for(input, values), places.shape)
     return checked_write(valid, places.add, input, jnp.where(mask, values, jnp.zeros_like(values)))

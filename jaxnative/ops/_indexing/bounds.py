@@ -17,7 +17,7 @@ from jaxnative._core.marks import mark_gradient_unless, missing
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.reduce.folding import max_of
-from jaxnative._xla.cutting import may_cut
+from jaxnative._xla.cutting import can_slice
 
 
 class Checked(NamedTuple):
@@ -34,7 +34,8 @@ def check_index(name: str, index: Array, length: int, *, wrap: bool = False) -> 
     positions = positions_of(name, index, length, wrap=wrap)
     if index.size == 0:
         return Checked(positions, jnp.asarray(True))
-    # Without a sign, what is too small is too large, so one reduction finds either.
+    # As unsigned integers, indices below the range wrap to large ones, so one maximum checks both
+    # ends.
     unsigned = jnp.dtype(f"u{positions.dtype.itemsize}")
     size = jnp.asarray(length).astype(unsigned)
     below = size if wrap and _is_signed(index) else jnp.zeros_like(size)
@@ -46,7 +47,7 @@ def check_index(name: str, index: Array, length: int, *, wrap: bool = False) -> 
 
 
 def positions_of(name: str, index: Array, length: int, *, wrap: bool = False) -> Array:
-    """The ``positions`` of ``check_index``, for a caller to whom some indices do not matter."""
+    """The ``positions`` of ``check_index``, unchecked. One out of range becomes ``length``."""
     check_kind(Kind.INTEGER, **{name: index})
     positions = index.astype(index_dtype())
     if wrap and _is_signed(index):
@@ -70,13 +71,16 @@ def checked_write(valid: Array, write: Callable[..., Array], *operands: Array) -
 
 
 def flag_unless(valid: Array, result: Array) -> Array:
-    """Shows that a write was dropped. It touches one element, so an update can stay in place."""
+    """Marks ``result`` unless ``valid``, to show that a write was dropped.
+
+    Where it can, it marks only the first element, so that the update can stay in place.
+    """
     if result.dtype == jnp.bool_ or result.size == 0:
         return result
 
     def flag(result: Array, valid: Array) -> Array:
         mark = jnp.asarray(missing(result.dtype), result.dtype)
-        if result.ndim == 0 or not may_cut(result):
+        if result.ndim == 0 or not can_slice(result):
             return jnp.where(valid, result, mark)
         first = dict.fromkeys(range(result.ndim), jnp.where(valid, -1, 0))
         return slices_at(result.shape, first).write(result, mark)
@@ -85,7 +89,7 @@ def flag_unless(valid: Array, result: Array) -> Array:
 
 
 def exceeds(size: int, limit: int) -> bool:
-    """``size > limit``, if that is certain. Symbolic sizes may leave it to the run."""
+    """``size > limit``, or False if symbolic sizes leave that undecided."""
     try:
         return size > limit
     except InconclusiveDimensionOperation:

@@ -89,7 +89,10 @@ def _is_array(item: Any) -> bool:
 
 
 def _keeping_axes(x: Array, axis: int, item: Any) -> tuple[Array, Any]:
-    """Applies what ``index`` cannot, and returns what is left for it."""
+    """Applies a slice or adds an axis, which ``ops.index`` cannot do.
+
+    Returns the array, and the index that is left for ``ops.index`` on that axis, or None.
+    """
     if isinstance(item, slice):
         if item.start is item.stop is item.step is None:
             return x, None

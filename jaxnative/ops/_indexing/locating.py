@@ -75,7 +75,11 @@ def length_axis(input: Array, entries: Sequence[Entry]) -> int:
 
 
 def locate(input: Array, entries: Sequence[Entry], size: int | None) -> Located:
-    """``size`` is the room for an open length, if not enough for any."""
+    """Resolves ``entries`` to places in ``input``.
+
+    If masks alone decide the number of places, there is room for ``size`` of them, or by default
+    for every element of the largest mask.
+    """
     positions: dict[int, Array] = {}
     valid = jnp.asarray(True)
     integers = {name: array for name, array, _ in entries if not is_mask(array)}

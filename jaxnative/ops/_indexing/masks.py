@@ -13,21 +13,21 @@ from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, index_dty
 from jaxnative._core.marks import mark_gradient_unless
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
-from jaxnative._core.sizes import Padded, capacity, deliver, padded
+from jaxnative._core.sizes import Padded, capacity, padded, trim_padding
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.reduce.running import running_count
-from jaxnative._xla.invariants import invariants
-from jaxnative.ops._indexing.nonzero import true_coordinates, with_room
-from jaxnative.ops._shape.repeating import stretched_like
+from jaxnative._xla.invariants import hoist_scalars
+from jaxnative.ops._indexing.nonzero import compute_padded, true_coordinates
+from jaxnative.ops._shape.repeating import broadcast_argument_like
 
 
 def _broadcast(input: Array, mask: Array) -> tuple[Array, Array]:
     check_kind(Kind.BOOL, mask=mask)
     broadcast_shape(input=input, mask=mask)
     mask = mask | jnp.zeros_like(input, bool)  # Takes the shape and the sharding of both.
-    return stretched_like("input", input, mask), mask
+    return broadcast_argument_like("input", input, mask), mask
 
 
 @op
@@ -38,8 +38,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Scalar) -> Array:
     Array([  1., -inf], dtype=float32)
     """
     x, mask = _broadcast(input, mask)
-    [value] = invariants(x.shape, scalar_as("value", value, x.dtype), cheap=True)
-    return jnp.where(mask, stretched_like("value", value, x), x)
+    [value] = hoist_scalars(x.shape, scalar_as("value", value, x.dtype), cheap=True)
+    return jnp.where(mask, broadcast_argument_like("value", value, x), x)
 
 
 @op
@@ -79,8 +79,8 @@ def masked_select(
     >>> ops.masked_select(jnp.array([7, 8, 9]), jnp.array([True, False, True]))
     Array([7, 9], dtype=int32)
     """
-    found = with_room(lambda room: _select(input, mask, room, fill_value), size, input, mask)
-    return deliver(*found, size, with_length)
+    found = compute_padded(lambda room: _select(input, mask, room, fill_value), size, input, mask)
+    return trim_padding(*found, size, with_length)
 
 
 @compiled(name="masked_select")

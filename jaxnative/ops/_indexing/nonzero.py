@@ -16,27 +16,28 @@ from jaxnative._core.dtypes import Kind, check_kind, index_dtype
 from jaxnative._core.marks import missing
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
-from jaxnative._core.sizes import Padded, capacity, deliver, padded
+from jaxnative._core.sizes import Padded, capacity, padded, trim_padding
 from jaxnative._core.types import Dims, Scalar, Tensor, Tree
 from jaxnative._core.value_checks import is_traced, require
 from jaxnative._kernels.order.masks import SHORTEST_PACKED, true_positions
 from jaxnative._kernels.reduce.extremes import is_nonzero
 from jaxnative._kernels.sparse.coordinates import unravel
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.host import to_host
 
 R = TypeVar("R")
 Found: TypeAlias = tuple[tuple[Padded, ...], Array]
 
 
-def with_room(
+def compute_padded(
     compute: Callable[[int | None], tuple[R, Array]], size: int | None, *arrays: Tensor
 ) -> tuple[R, Array]:
     """``compute(size)``, which gives a padded result and its length.
 
-    If there is no ``size`` and an array is large, counting first spares most of the padding.
+    With no ``size`` and a large array, an eager call first counts the entries, and so avoids most
+    of the padding.
     """
-    large = [x.size for x in arrays if reaches(getattr(x, "size", 0), SHORTEST_PACKED)]
+    large = [x.size for x in arrays if known_at_least(getattr(x, "size", 0), SHORTEST_PACKED)]
     if size is None and large:
         _, length = compute(0)
         if not is_traced(length):
@@ -46,7 +47,7 @@ def with_room(
 
 
 def true_coordinates(x: Array, room: int) -> tuple[tuple[Array, ...], Array]:
-    """For each dimension, those of the first ``room`` non-zero elements; and their number."""
+    """The coordinates of the first ``room`` non-zero elements, and the count of all."""
     flat, length = true_positions(is_nonzero(x).ravel(), room)
     flat = flat.astype(index_dtype())
     return (flat,) if x.ndim <= 1 else jnp.unstack(unravel(flat, x.shape)), length
@@ -101,8 +102,8 @@ def nonzero(
            [1, 0]], dtype=int32)
     """
     find: Callable[..., tuple[Any, Array]] = _find if as_tuple else _find_rows
-    found = with_room(lambda room: find(input, room, fill_value), size, input)
-    return deliver(*found, size, with_length)
+    found = compute_padded(lambda room: find(input, room, fill_value), size, input)
+    return trim_padding(*found, size, with_length)
 
 
 @op(jit=False)

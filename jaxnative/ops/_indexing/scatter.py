@@ -16,7 +16,7 @@ from jaxnative._kernels.indexing.accumulation import accumulate
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative.ops._indexing.bounds import check_index, checked_write
 from jaxnative.ops._indexing.reading import check_covers, elements_along
-from jaxnative.ops._shape.repeating import stretched_like
+from jaxnative.ops._shape.repeating import broadcast_argument_like
 
 _REDUCIBLE = {
     "sum": Kind.ANY,
@@ -42,7 +42,7 @@ def _scatter(
 ) -> Array:
     axis = wrap_dim(dim, input.ndim)
     if may_be_number(src):
-        src = stretched_like("src", scalar_as("src", src, input.dtype), index)
+        src = broadcast_argument_like("src", scalar_as("src", src, input.dtype), index)
     check_same_dtype(input=input, src=src)
     if index.size == 0:
         return input

@@ -8,7 +8,7 @@ from jax import Array
 from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative.ops._creation.vander import vander
 from jaxnative.ops._shape.diagonals import diagonal
 
@@ -35,6 +35,6 @@ def linalg_vander(x: Tensor, *, N: int | None = None) -> Array:
     check_kind(Kind.NUMERIC, x=x)
     x = jnp.atleast_1d(x)
     count = x.shape[-1] if N is None else N
-    if reaches(2 - count, 1):
+    if known_at_least(2 - count, 1):
         raise ValueError(f"N must be 2 or more, got {count}")
     return vander(x.ravel(), count, True).reshape(*x.shape, count)

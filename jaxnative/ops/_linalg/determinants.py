@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Tensor
-from jaxnative._kernels.linalg.determinants import determinant, either_side, sign_and_log
+from jaxnative._kernels.linalg.determinants import determinant, oriented_for_lu, sign_and_log
 from jaxnative._kernels.linalg.systems import factor
 from jaxnative.ops._linalg.checks import check_square_matrices
 
@@ -75,7 +75,7 @@ def logdet(input: Tensor) -> Array:
 
 
 def _factors(A: Array) -> tuple[Array, Array]:
-    lu, swaps, _ = factor(either_side(A))
+    lu, swaps, _ = factor(oriented_for_lu(A))
     return lu, swaps + 1
 
 

@@ -16,11 +16,11 @@ from jaxnative._kernels.linalg.hermitian import eigh
 from jaxnative._kernels.linalg.matrices import first_zero
 from jaxnative._kernels.linalg.products import matrix_product
 from jaxnative._kernels.linalg.pseudo_inverse import (
-    as_fit,
     fit_by_qr,
     is_negligible,
+    minimum_norm_fit,
     pseudo_inverse,
-    shortest_fit,
+    with_pinv_derivative,
 )
 from jaxnative._kernels.linalg.singular import singular_values
 from jaxnative.ops._linalg.checks import (
@@ -179,9 +179,9 @@ def linalg_lstsq(
         require_regular("input", first_zero(triangle))
         rank, rtol = jnp.zeros(0, index_dtype()), jnp.zeros_like(rtol)
     else:
-        x, rank, found = shortest_fit(*constants, rtol)
+        x, rank, found = minimum_norm_fit(*constants, rtol)
         rank, values = _unless_nan(rank, found), values if method == "gelsy" else found
-    x = as_fit(x, input, right, rtol)
+    x = with_pinv_derivative(x, input, right, rtol)
     if method != "gelsy" and input.shape[-2] > input.shape[-1]:
         errors = matrix_product(input, x) - right
         residuals = jnp.sum((errors * errors.conj()).real, -2)

@@ -13,7 +13,7 @@ from jaxnative._core.types import Tensor
 from jaxnative._kernels.linalg.products import adjoint, matrix_product
 from jaxnative._kernels.linalg.qr import qr_factors
 from jaxnative._kernels.linalg.singular import svd
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative.ops._linalg.checks import check_matrices, require_finite
 
 
@@ -64,6 +64,6 @@ def pca_lowrank(
     [(9, 4), (4,), (4, 4)]
     """
     check_matrices("A", A)
-    if q is not None and any(reaches(q - size, 1) for size in A.shape[-2:]):
+    if q is not None and any(known_at_least(q - size, 1) for size in A.shape[-2:]):
         raise ValueError(f"q must be at most the rows and the columns of {A.shape}, got {q}")
     return svd_lowrank(key, A, q, niter, jnp.mean(A, -2, keepdims=True) if center else None)

@@ -23,7 +23,7 @@ from jaxnative._core.op import alias, op
 from jaxnative._core.promotion import result_type, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._kernels.linalg.products import accumulating, matrix_product
-from jaxnative._xla.storage import with_stored_gradients
+from jaxnative._xla.storage import with_materialized_gradients
 
 
 def batch_shape(**matrices: Array) -> tuple[int, ...]:
@@ -136,11 +136,14 @@ def vdot(input: Tensor, other: Tensor) -> Array:
     return matmul(jnp.conj(input), other)
 
 
-def _added(input: Array, product: Array, beta: Scalar, alpha: Scalar, dtype: DType) -> Array:
+def _scale_and_add(
+    input: Array, product: Array, beta: Scalar, alpha: Scalar, dtype: DType
+) -> Array:
     """``beta * input + alpha * product``, rounded once to ``dtype``."""
     check_broadcasts_to(product.shape, input=input)
     beta, alpha = scalar_as("beta", beta, product.dtype), scalar_as("alpha", alpha, product.dtype)
-    # The finite elements stay, so that beta has its true gradient at 0.
+    # With beta == 0, only the non-finite elements of input are dropped, so that beta keeps its true
+    # gradient.
     addend = jnp.where((beta == 0) & ~jnp.isfinite(input), False, input).astype(product.dtype)
     result: Array = beta * addend + alpha * product
     return result.astype(dtype)
@@ -169,7 +172,9 @@ def addmm(
     _check_factors(*_MATRICES, mat1=mat1, mat2=mat2)
     dtype = product_dtype(mat1.dtype, out_dtype)
     _check_addend(input, mat1.dtype, dtype)
-    return _added(input, matrix_product(*with_stored_gradients(mat1, mat2)), beta, alpha, dtype)
+    return _scale_and_add(
+        input, matrix_product(*with_materialized_gradients(mat1, mat2)), beta, alpha, dtype
+    )
 
 
 @op
@@ -190,7 +195,7 @@ def baddbmm(
     _check_factors(*_BATCHES, batch1=batch1, batch2=batch2)
     dtype = product_dtype(batch1.dtype, out_dtype)
     _check_addend(input, batch1.dtype, dtype)
-    return _added(input, matrix_product(batch1, batch2), beta, alpha, dtype)
+    return _scale_and_add(input, matrix_product(batch1, batch2), beta, alpha, dtype)
 
 
 @op(changes_shape=True)
@@ -205,7 +210,7 @@ def addbmm(
     _check_factors(*_BATCHES, batch1=batch1, batch2=batch2)
     _check_addend(input, batch1.dtype)
     product = accumulating(functools.partial(jnp.tensordot, axes=((0, 2), (0, 1))), batch1, batch2)
-    return _added(input, product, beta, alpha, input.dtype)
+    return _scale_and_add(input, product, beta, alpha, input.dtype)
 
 
 @op
@@ -217,7 +222,7 @@ def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: S
     """
     _check_factors(*_MATRIX_AND_VECTOR, mat=mat, vec=vec)
     _check_addend(input, mat.dtype)
-    return _added(input, matrix_product(mat, vec), beta, alpha, input.dtype)
+    return _scale_and_add(input, matrix_product(mat, vec), beta, alpha, input.dtype)
 
 
 @op
@@ -235,4 +240,4 @@ def addr(
     if kind_of(dtype) < Kind.FLOAT:
         check_kind(kind_of(dtype) | Kind.INTEGER, beta=beta, alpha=alpha)
     input, vec1, vec2 = (widen(x.astype(dtype)) for x in (input, vec1, vec2))
-    return _added(input, vec1[:, None] * vec2, beta, alpha, dtype)
+    return _scale_and_add(input, vec1[:, None] * vec2, beta, alpha, dtype)

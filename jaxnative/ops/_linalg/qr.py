@@ -14,7 +14,7 @@ from jaxnative._core.types import Tensor
 from jaxnative._kernels.linalg.products import adjoint
 from jaxnative._kernels.linalg.qr import qr_factors
 from jaxnative._kernels.linalg.reflections import leading_columns, packed_qr, reflect
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative.ops._linalg.checks import check_matrices
 
 
@@ -62,7 +62,7 @@ def _check_reflections(input: Array, name: str, scales: Array) -> None:
     check_matrices("input", input)
     check_same_dtype(input=input, **{name: scales})
     check_shape((*input.shape[:-2], "k"), **{name: scales})
-    if any(reaches(scales.shape[-1] - size, 1) for size in input.shape[-2:]):
+    if any(known_at_least(scales.shape[-1] - size, 1) for size in input.shape[-2:]):
         raise ValueError(
             f"{name} {scales.shape} has more scales than input {input.shape} has room for"
         )
@@ -76,7 +76,7 @@ def linalg_householder_product(input: Tensor, tau: Tensor) -> Array:
     Array([ 0., -1.], dtype=float32)
     """
     _check_reflections(input, "tau", tau)
-    if reaches(input.shape[-1] - input.shape[-2], 1):
+    if known_at_least(input.shape[-1] - input.shape[-2], 1):
         raise ValueError(f"input must have no more columns than rows, got shape {input.shape}")
     return leading_columns(input, tau)
 

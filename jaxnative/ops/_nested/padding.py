@@ -20,8 +20,8 @@ from jaxnative.tensors._nested import (
     NestedTensor,
     as_sizes,
     assemble,
+    assemble_zero_padded,
     check_nested,
-    cleared,
     largest_sizes,
     padded_to,
     require_sizes,
@@ -104,7 +104,7 @@ def nested_tensor_from_mask(t: Tensor, mask: Tensor, mask_check: bool = True) ->
     if mask_check:
         message = "mask must be left-aligned, but row {row} has a True after a False"
         require_or_mark(aligned, message, row=jnp.arange(len(mask)))
-    return cleared(t, sizes_from_lengths(jnp.sum(mask, 1, index_dtype()), t.shape))
+    return assemble_zero_padded(t, sizes_from_lengths(jnp.sum(mask, 1, index_dtype()), t.shape))
 
 
 @op(jit=False)
@@ -145,4 +145,4 @@ def _corners(padded: Tensor, sizes: Tensor, name: str, fuse_transform_0213: bool
     if padded.ndim == 0:
         raise ValueError("padded must have a batch dimension, got shape ()")
     require_sizes(sizes, padded.shape, name)
-    return cleared(padded, sizes)
+    return assemble_zero_padded(padded, sizes)

@@ -19,9 +19,9 @@ from jaxnative._kernels.linalg.products import matrix_product
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.math.elementary import safe_sqrt, sign
 from jaxnative._kernels.reduce.norms import contract, euclidean_norm, sum_of_squares
-from jaxnative._xla.cutting import may_cut, reaches
+from jaxnative._xla.cutting import can_slice, known_at_least
 from jaxnative.ops._linalg.products import batch_shape
-from jaxnative.ops._nn.loss_rules import nan_unless
+from jaxnative.ops._nn.losses.rules import nan_unless
 from jaxnative.ops._reductions.norms import norm_of, split_order
 
 # In the order of ATen's codes.
@@ -121,7 +121,7 @@ def _cdist(
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError(f"x1 {x1.shape} and x2 {x2.shape} must have rows of the same length")
     batch_shape(x1=x1, x2=x2)
-    is_large = any(reaches(x.shape[-2], _FEWEST_ROWS_MULTIPLIED) for x in (x1, x2))
+    is_large = any(known_at_least(x.shape[-2], _FEWEST_ROWS_MULTIPLIED) for x in (x1, x2))
     if special == 2 and (mode == 1 or (mode == 0 and is_large)):
         of_x1, of_x2 = (sum_of_squares(widen(x), (-1,)) for x in (x1, x2))
         squares = of_x1[..., :, None] + of_x2[..., None, :] - 2 * matrix_product(x1, x2.mT)
@@ -156,7 +156,7 @@ def _all_distances(x1: Array, x2: Array, special: float | None, order: Scalar | 
     batch = batch_shape(x1=x1, x2=x2)
     rows = jnp.moveaxis(lax.broadcast_to_rank(x1, len(batch) + 2), -2, 0)
     per_row = math.prod(batch + x2.shape[-2:])
-    if not (may_cut(x1) and may_cut(x2)) or per_row * len(rows) <= _MOST_DIFFERENCES_AT_ONCE:
+    if not (can_slice(x1) and can_slice(x2)) or per_row * len(rows) <= _MOST_DIFFERENCES_AT_ONCE:
         return jnp.moveaxis(to_all(rows), 0, -2)
     # XLA may store the differences, and the gradient does, so they are taken a few at a time.
     chunk = max(_MOST_DIFFERENCES_AT_ONCE // per_row, 1)

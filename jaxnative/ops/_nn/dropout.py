@@ -21,9 +21,9 @@ from jaxnative._kernels.nn.dropping import random_mask
 from jaxnative._kernels.random import variates
 from jaxnative._kernels.random.bits import Stream
 from jaxnative._kernels.reduce.softmax import softmax
-from jaxnative._xla.invariants import invariants
-from jaxnative._xla.opacity import as_given
-from jaxnative._xla.storage import stored
+from jaxnative._xla.invariants import hoist_scalars
+from jaxnative._xla.opacity import opaque_constants
+from jaxnative._xla.storage import materialize
 
 # What SELU tends to far below 0.
 _SELU_FLOOR = -1.7580993408473766
@@ -135,8 +135,8 @@ def native_dropout_backward(grad_output: Tensor, mask: Tensor, scale: Scalar) ->
     Array([2., 0.], dtype=float32)
     """
     (gradient, kept), dtype = promote(Promotion.TO_FLOAT, grad_output=grad_output, mask=mask)
-    [scale] = invariants(gradient.shape, scalar_as("scale", scale, gradient.dtype), cheap=True)
-    # XLA turns a product with a mask itself into a choice, which would lose a NaN.
+    [scale] = hoist_scalars(gradient.shape, scalar_as("scale", scale, gradient.dtype), cheap=True)
+    # XLA turns a product with the bool mask itself into a select, which would lose a NaN.
     return (gradient * (kept * scale)).astype(dtype)
 
 
@@ -215,7 +215,7 @@ def _drop(key: Tensor, input: Tensor, keep: Scalar, leading: int | None, alpha: 
     p = 1 - keep
     gain = jnp.where(keep == 0, 0, lax.rsqrt(keep * (1 + p * _SELU_FLOOR**2)))
     floor = gain * _SELU_FLOOR
-    gain, nothing, low, high = invariants(input.shape, gain, 0 * gain, floor * keep, -floor * p)
+    gain, nothing, low, high = hoist_scalars(input.shape, gain, 0 * gain, floor * keep, -floor * p)
     result = widen(input) * jnp.where(kept, gain, nothing) + jnp.where(kept, high, low)
     return result.astype(input.dtype)
 
@@ -233,16 +233,16 @@ def _mask(key: Array, input: Array, keep: Array, leading: int | None) -> tuple[A
     if leading is not None:
         check_min_ndim(leading, input)
         shape = shape[:leading] + (1,) * (input.ndim - leading)
-    [keep] = as_given(keep.astype(compute_dtype(input.dtype)))
+    [keep] = opaque_constants(keep.astype(compute_dtype(input.dtype)))
     valid = (keep >= 0) & (keep <= 1)
     require(valid, "p must be in [0, 1], got {p}", p=1 - keep)
-    [chance] = invariants(shape, keep.astype(DEFAULT_FLOAT))
+    [chance] = hoist_scalars(shape, keep.astype(DEFAULT_FLOAT))
     kept = random_mask(key, shape=shape, keeps=lambda words: variates.bernoulli(words, chance))
     # Each loop that reads the mask would otherwise draw it again.
-    return stored(kept), jnp.where(valid, keep, jnp.nan)
+    return materialize(kept), jnp.where(valid, keep, jnp.nan)
 
 
 def _rescale(input: Array, kept: Array, keep: Array) -> Array:
     """As in PyTorch this is a product, so that a dropped NaN is still seen."""
-    scale, nothing = invariants(input.shape, jnp.where(keep == 0, 0, 1 / keep), 0 * keep)
+    scale, nothing = hoist_scalars(input.shape, jnp.where(keep == 0, 0, 1 / keep), 0 * keep)
     return (widen(input) * jnp.where(kept, scale, nothing)).astype(input.dtype)

@@ -12,7 +12,7 @@ from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.nn.windows import Edges, Extension, Sizes, extended, padded
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative.ops._nn.spatial import any_below, channels_of, check_filled
 
 _NUMPY_MODES: dict[str, Extension] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -30,7 +30,7 @@ def _edges(input: Array, pad: Dims) -> Edges:
 
 def _split(edges: Edges) -> tuple[Edges, Edges]:
     """What ``edges`` crop, and what they add."""
-    crops = [(a * reaches(-a, 1), b * reaches(-b, 1)) for a, b in edges]
+    crops = [(a * known_at_least(-a, 1), b * known_at_least(-b, 1)) for a, b in edges]
     return crops, [(a - c, b - d) for (a, b), (c, d) in zip(edges, crops, strict=True)]
 
 
@@ -42,10 +42,10 @@ def _checked_size(input: Array, edges: Edges, least: int) -> Sizes:
     return size
 
 
-def _from_within(input: Array, edges: Edges, mode: str) -> Array:
+def _pad_from_input(input: Array, edges: Edges, mode: str) -> Array:
     """Pads with the input's own elements."""
     rank, (crops, additions) = len(edges), _split(edges)
-    if mode == "circular":  # Here alone, what is cropped is not copied.
+    if mode == "circular":  # Only this mode crops before it pads.
         channels_of(input, rank)
         _checked_size(input, crops, 0)
         input, crops = padded(input, crops), []
@@ -62,7 +62,7 @@ def _from_within(input: Array, edges: Edges, mode: str) -> Array:
 
 
 def _in_rank(rank: int, input: Array, padding: Dims, mode: str) -> Array:
-    return _from_within(input, _edges(input, int_list(padding, "padding", 2 * rank)), mode)
+    return _pad_from_input(input, _edges(input, int_list(padding, "padding", 2 * rank)), mode)
 
 
 @op
@@ -88,7 +88,7 @@ def pad(input: Tensor, pad: Dims, mode: str = "constant", value: Scalar | None =
     edges = _edges(input, pad)
     if not 1 <= len(edges) <= 3:
         raise ValueError(f"pad must have 2, 4 or 6 items in mode {mode!r}, got {pad}")
-    return _from_within(input, edges, mode)
+    return _pad_from_input(input, edges, mode)
 
 
 @op

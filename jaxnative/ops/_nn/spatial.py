@@ -5,7 +5,7 @@ from jax import Array
 from jaxnative._core.dims import check_shape, int_list
 from jaxnative._core.types import Dims
 from jaxnative._kernels.nn.windows import Sizes, Window
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 
 _SPATIAL_AXES = ("depth", "height", "width")
 
@@ -22,7 +22,7 @@ def sizes_from(least: int, name: str, value: Dims, rank: int) -> Sizes:
 
 def any_below(least: int, sizes: Sizes) -> bool:
     """A symbolic size counts as large enough."""
-    return any(reaches(least - size, 1) for size in sizes)
+    return any(known_at_least(least - size, 1) for size in sizes)
 
 
 def make_window(

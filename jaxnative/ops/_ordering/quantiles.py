@@ -133,10 +133,10 @@ def _interpolate(rows: Array, rank: Array, excess: Array, interpolation: str) ->
     if interpolation in ("lower", "higher"):
         return take(rows, lower if interpolation == "lower" else higher)
     weight = excess if interpolation == "linear" else jnp.full_like(excess, 0.5)
-    return _between(take(rows, lower), take(rows, higher), weight)
+    return _lerp_without_overflow(take(rows, lower), take(rows, higher), weight)
 
 
-def _between(low: Array, high: Array, weight: Array) -> Array:
+def _lerp_without_overflow(low: Array, high: Array, weight: Array) -> Array:
     """``lerp``, or a weighted mean where the difference that it takes would not be finite."""
     far = jnp.isinf(high - low) | jnp.isinf(low)
     # A weight of 0 comes with equal ends, and must not multiply an infinity.

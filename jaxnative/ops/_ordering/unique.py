@@ -12,7 +12,7 @@ from jaxnative._core.dims import wrap_dim
 from jaxnative._core.dtypes import Kind, check_kind, index_dtype
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
-from jaxnative._core.sizes import capacity, deliver, padded
+from jaxnative._core.sizes import capacity, padded, trim_padding
 from jaxnative._core.types import Scalar, Tensor, Tree
 from jaxnative._kernels.order.grouping import consecutive_groups, sorted_groups
 
@@ -49,7 +49,9 @@ def unique(
     [ 2  7 -1] 2
     """
     result, length = _group(input, dim, False, return_inverse, return_counts, size, fill_value)
-    return deliver(_asked_for(result, return_inverse, return_counts), length, size, with_length)
+    return trim_padding(
+        _asked_for(result, return_inverse, return_counts), length, size, with_length
+    )
 
 
 @op(jit=False)
@@ -69,7 +71,9 @@ def unique_consecutive(
     [7 2 7] [2 1 1]
     """
     result, length = _group(input, dim, True, return_inverse, return_counts, size, fill_value)
-    return deliver(_asked_for(result, return_inverse, return_counts), length, size, with_length)
+    return trim_padding(
+        _asked_for(result, return_inverse, return_counts), length, size, with_length
+    )
 
 
 @op(jit=False)
@@ -88,7 +92,7 @@ def _unique(
     [2 7] [1 0 1]
     """
     result, length = _group(input, None, False, return_inverse, False, size, fill_value)
-    return deliver(result[:2], length, size, with_length)
+    return trim_padding(result[:2], length, size, with_length)
 
 
 @op(jit=False)
@@ -108,7 +112,7 @@ def _unique2(
     [2 7] [] [1 2]
     """
     result, length = _group(input, None, False, return_inverse, return_counts, size, fill_value)
-    return deliver(result, length, size, with_length)
+    return trim_padding(result, length, size, with_length)
 
 
 @op(jit=False)
@@ -129,7 +133,7 @@ def unique_dim(
     [[7 2]] [0 0] [2]
     """
     result, length = _group(input, _required(dim), False, True, True, size, fill_value)
-    return deliver(result, length, size, with_length)
+    return trim_padding(result, length, size, with_length)
 
 
 @op(jit=False)
@@ -149,7 +153,7 @@ def unique_dim_consecutive(
     [7 2 7] [0 0 1 2] [2 1 1]
     """
     result, length = _group(input, _required(dim), True, True, True, size, fill_value)
-    return deliver(result, length, size, with_length)
+    return trim_padding(result, length, size, with_length)
 
 
 def unique_consecutive_triple(
@@ -166,7 +170,7 @@ def unique_consecutive_triple(
     if dim is not None:
         return_inverse = return_counts = True
     result, length = _group(input, dim, True, return_inverse, return_counts, size, fill_value)
-    return deliver(result, length, size, with_length)
+    return trim_padding(result, length, size, with_length)
 
 
 def _required(dim: int | None) -> int:

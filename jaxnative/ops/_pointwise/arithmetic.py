@@ -13,7 +13,7 @@ from jaxnative._core.promotion import Promotion, pointwise, promote, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math import division, elementary
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 
 
 @pointwise(accepts=Kind.NUMERIC)
@@ -74,7 +74,9 @@ def _times_alpha(other: Array, alpha: Scalar, dtype: DType) -> Array:
         check_kind(Kind.INTEGER | kind_of(dtype), alpha=alpha)
     else:
         check_kind(Kind.REAL | kind_of(dtype), alpha=alpha)
-    [factor] = invariants(other.shape, scalar_as("alpha", alpha, compute_dtype(dtype)), cheap=True)
+    [factor] = hoist_scalars(
+        other.shape, scalar_as("alpha", alpha, compute_dtype(dtype)), cheap=True
+    )
     return factor * other
 
 
@@ -198,7 +200,7 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 
         Kind.INEXACT, **{"tensor1 or tensor2": max(tensor1.dtype, tensor2.dtype, key=kind_of)}
     )
     (a, b, c), dtype = promote(input=input, tensor1=tensor1, tensor2=tensor2)
-    [factor] = invariants(b.shape, scalar_as("value", value, a.dtype), cheap=True)
+    [factor] = hoist_scalars(b.shape, scalar_as("value", value, a.dtype), cheap=True)
     return (a + division.divide(factor * b, c)).astype(dtype)
 
 

@@ -13,13 +13,16 @@ from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.op import alias, needs_arrays, op
 from jaxnative._core.promotion import check_fits, is_number, pointwise, result_type
 from jaxnative._core.types import Scalar, Tensor
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 
 Comparison = Callable[[Array, Array], Array]
 
 
 def _extreme(loses: Comparison, first: Rule, second: Rule) -> Callable[..., Array]:
-    """Picks the operand that does not lose: NaN if there is one, and the first at a tie."""
+    """Builds a maximum or minimum, which gives ``b`` if ``loses(a, b)`` and else ``a``.
+
+    NaN propagates, and a tie gives ``a``. ``first`` and ``second`` are the derivative rules.
+    """
     return with_derivatives(lambda a, b: jnp.where(loses(a, b) | jnp.isnan(b), b, a), first, second)
 
 
@@ -55,7 +58,7 @@ def unify(**operands: Tensor) -> list[Array]:
     for name, operand in operands.items():
         if is_number(operand):
             check_fits(name, operand, dtype)
-    return invariants(shape, *(x.astype(dtype) for x in operands.values()), cheap=True)
+    return hoist_scalars(shape, *(x.astype(dtype) for x in operands.values()), cheap=True)
 
 
 @needs_arrays("input", "other")

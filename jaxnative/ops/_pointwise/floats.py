@@ -14,7 +14,7 @@ from jaxnative._core.op import needs_arrays, op
 from jaxnative._core.promotion import Promotion, promote, result_type, scalar_as
 from jaxnative._core.types import Scalar, Tensor
 from jaxnative._kernels.math import elementary, float_bits
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 
 
 @op
@@ -92,7 +92,7 @@ def nan_to_num(
 
     largest = float(jnp.finfo(x.dtype).max)
     high, low = filler("posinf", posinf, largest), filler("neginf", neginf, -largest)
-    high, low, other = invariants(x.shape, high, low, filler("nan", nan, 0.0), cheap=True)
+    high, low, other = hoist_scalars(x.shape, high, low, filler("nan", nan, 0.0), cheap=True)
     return jnp.where(jnp.isfinite(x), x, jnp.where(x > 0, high, jnp.where(x < 0, low, other)))
 
 
@@ -122,14 +122,16 @@ def frexp(input: Tensor) -> Frexp:
     return Frexp(_mantissa(x), float_bits.frexp(x)[1])
 
 
-def _shifted(x: Array, places: Array) -> Array:
-    """Joins the exponents first, since ``2**places`` may be out of range when the result is not."""
+def _times_power_of_two(x: Array, places: Array) -> Array:
+    """``x * 2**places``. Adds the exponents first, since ``2**places`` alone may overflow."""
     mantissa, exponent = float_bits.frexp(x)
     value = 2 * mantissa * elementary.exp2(places + (exponent - 1))
     return jnp.where((mantissa == 0) | jnp.isinf(x), x, value)
 
 
-_ldexp = with_derivatives(_shifted, lambda t, y, x, places: t * elementary.exp2(places), None)
+_ldexp = with_derivatives(
+    _times_power_of_two, lambda t, y, x, places: t * elementary.exp2(places), None
+)
 
 
 @needs_arrays("input", "other")

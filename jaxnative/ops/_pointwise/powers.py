@@ -17,7 +17,7 @@ from jaxnative._core.types import Static, Tensor
 from jaxnative._core.value_checks import require_or_mark
 from jaxnative._kernels.math import elementary
 from jaxnative._kernels.math.power import integer_power, inverse_root, power
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 
 # Each of these compiles a program of its own, many times faster than a general power.
 _COMMON_EXPONENTS = frozenset({-2, -1, -0.5, 0, 0.5, 1, 2, 3})
@@ -48,7 +48,8 @@ def _common_pow(input: Tensor, exponent: Static[float]) -> Array:
         return _pow(input, exponent)
     if exponent % 1 == 0:
         return lax.integer_pow(base, int(exponent)).astype(dtype)
-    if dtype == jnp.float16:  # Here alone PyTorch takes no root, which shows at -0 and -inf.
+    # In float16 alone PyTorch uses pow and not a root, which differ at -0 and -inf.
+    if dtype == jnp.float16:
         return _pow(input, exponent)
     return (elementary.sqrt(base) if exponent > 0 else inverse_root(base)).astype(dtype)
 
@@ -71,7 +72,7 @@ def _pow(input: Tensor, exponent: Tensor) -> Array:
         result = jnp.where(b == 0, 1, result)
     elif is_number(exponent) and dtype != jnp.float16:
         root_factor = jnp.where(a == -jnp.inf, jnp.nan, jnp.where(jnp.signbit(a), -1, 1))
-        [is_root] = invariants(a.shape, jnp.abs(b) == 0.5)
+        [is_root] = hoist_scalars(a.shape, jnp.abs(b) == 0.5)
         result = result * jnp.where(is_root, root_factor, 1).astype(result.dtype)
     return result.astype(dtype)
 

@@ -24,8 +24,8 @@ from jaxnative._core.promotion import is_number
 from jaxnative._core.types import Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.random import discrete, variates
-from jaxnative._xla.cutting import reaches
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.cutting import known_at_least
+from jaxnative._xla.invariants import hoist_scalars
 from jaxnative.ops._random.templates import Shape, Template, fill, read_template, words
 
 _MOST_CATEGORIES = 2**24
@@ -68,7 +68,7 @@ def _draw_bernoulli(key: Array, shape: Shape, dtype: DType, p: Tensor) -> Array:
     chance = lax.stop_gradient(p).astype(DEFAULT_FLOAT) if is_number(p) else widen(p)
     valid = (p >= 0) & (p <= 1)
     require(valid, "a probability must be in [0, 1], got {p}", p=p)
-    valid, chance = invariants(shape, valid, chance)
+    valid, chance = hoist_scalars(shape, valid, chance)
     draws = variates.bernoulli(words(key, shape, chance.dtype), chance) & valid
     if kind_of(dtype) != Kind.FLOAT:
         return mark_unless(valid, draws.astype(dtype))
@@ -89,7 +89,7 @@ def multinomial(key: Tensor, input: Tensor, num_samples: int, replacement: bool 
     if input.ndim not in (1, 2):
         raise ValueError(f"input must have 1 or 2 dimensions, got shape {input.shape}")
     count = input.shape[-1]
-    if count == 0 or reaches(count, _MOST_CATEGORIES + 1):
+    if count == 0 or known_at_least(count, _MOST_CATEGORIES + 1):
         raise ValueError(f"input must have from 1 to {_MOST_CATEGORIES} categories, got {count}")
     if num_samples < 1:
         raise ValueError(f"num_samples must be positive, got {num_samples}")

@@ -19,7 +19,7 @@ from jaxnative._kernels.random import poisson_and_binomial
 from jaxnative._kernels.random.bits import Stream
 from jaxnative._kernels.random.gamma_variates import gamma_factors
 from jaxnative._kernels.random.pathwise import beta_derivative, gamma_derivative
-from jaxnative._xla.opacity import as_given
+from jaxnative._xla.opacity import opaque_constants
 
 
 @op
@@ -30,7 +30,7 @@ def poisson(key: Tensor, input: Tensor) -> Array:
     Array([0., 1., ...], dtype=float32)
     """
     rate, dtype = _non_negative(input)
-    [rate] = as_given(rate)
+    [rate] = opaque_constants(rate)
     draws = poisson_and_binomial.poisson(Stream.of(key, rate.shape, rate.dtype), rate)
     return saturate(jnp.where(rate >= 0, draws, jnp.nan), dtype)
 
@@ -44,7 +44,7 @@ def binomial(key: Tensor, count: Tensor, prob: Tensor) -> Array:
     """
     check_kind(Kind.FLOAT, count=count, prob=prob)
     operands, dtype = promote(wide_scalars=True, count=count, prob=prob)
-    count, prob = as_given(*_aligned(*operands))
+    count, prob = opaque_constants(*_aligned(*operands))
     whole = (count >= 0) & (count < jnp.inf) & (count == jnp.floor(count))
     chance = (prob >= 0) & (prob <= 1)
     require(whole, "count must be a whole number of at least 0, got {count}", count=count)
@@ -65,7 +65,7 @@ def standard_gamma(key: Tensor, input: Tensor) -> Array:
     True
     """
     alpha, dtype = _non_negative(input)
-    [fixed] = as_given(alpha)
+    [fixed] = opaque_constants(alpha)
     body, decay = gamma_factors(Stream.of(key, alpha.shape, alpha.dtype), fixed)
     root = jnp.exp(-0.5 * decay / fixed)  # Its square may underflow where the draw does not.
     draws = _gamma_draws(alpha, (body * root) * root)
@@ -84,7 +84,7 @@ def sample_dirichlet(key: Tensor, input: Tensor) -> Array:
     """
     alpha, dtype = _non_negative(input)
     rows = jnp.atleast_1d(alpha)
-    [fixed] = as_given(rows)
+    [fixed] = opaque_constants(rows)
     body, decay = gamma_factors(Stream.of(key, rows.shape, rows.dtype), fixed)
     # With small concentrations a whole row of gamma draws underflows, but not their ratios.
     depth = jnp.minimum(decay / fixed, jnp.finfo(rows.dtype).max)

@@ -14,7 +14,7 @@ from jaxnative._core.types import Scalar
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math.rounding import saturate, smallest_positive
 from jaxnative._kernels.random import variates
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 from jaxnative.ops._random.templates import (
     Shape,
     Template,
@@ -46,7 +46,7 @@ def log_normal(
 
 def _log_normal(key: Array, shape: Shape, dtype: DType, mean: Scalar, std: Scalar) -> Array:
     mean, std = real_scalars(dtype, mean=mean, std=std)
-    mean, std = invariants(shape, mean, require_positive("std", std))
+    mean, std = hoist_scalars(shape, mean, require_positive("std", std))
     value = jnp.exp(mean + std * variates.normal(words(key, shape, dtype)))
     return saturate(jnp.maximum(value, smallest_positive(dtype)), dtype)
 
@@ -70,7 +70,7 @@ def cauchy(
 
 def _cauchy(key: Array, shape: Shape, dtype: DType, median: Scalar, sigma: Scalar) -> Array:
     median, sigma = real_scalars(dtype, median=median, sigma=sigma)
-    median, sigma = invariants(shape, median, require_positive("sigma", sigma))
+    median, sigma = hoist_scalars(shape, median, require_positive("sigma", sigma))
     return saturate(median + sigma * variates.cauchy(words(key, shape, dtype)), dtype)
 
 
@@ -88,7 +88,7 @@ def exponential(
 
 def _exponential(key: Array, shape: Shape, dtype: DType, lambd: Scalar) -> Array:
     [rate] = real_scalars(dtype, lambd=lambd)
-    rate, scale = invariants(shape, rate, 1 / require_positive("lambd", rate))
+    rate, scale = hoist_scalars(shape, rate, 1 / require_positive("lambd", rate))
     value = variates.exponential(words(key, shape, dtype)) * scale
     value = jnp.where(rate == jnp.inf, 0, jnp.maximum(value, smallest_positive(dtype)))
     return saturate(value, dtype)
@@ -111,7 +111,7 @@ def _geometric(key: Array, shape: Shape, dtype: DType, p: Scalar) -> Array:
     [p] = real_scalars(wide, p=p)
     valid = (p > 0) & (p < 1)
     require(valid, "p must be in (0, 1), got {p}", p=p)
-    valid, scale = invariants(shape, valid, -1 / jnp.log1p(-p))
+    valid, scale = hoist_scalars(shape, valid, -1 / jnp.log1p(-p))
     wait = variates.exponential(words(key, shape, wide)) * scale
     if kind_of(dtype) == Kind.INTEGER:
         return mark_unless(valid, jnp.ceil(wait).astype(dtype))  # XLA's cast saturates.

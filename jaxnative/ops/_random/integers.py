@@ -21,8 +21,8 @@ from jaxnative._kernels.math.rounding import floor_to_digits
 from jaxnative._kernels.random import variates
 from jaxnative._kernels.random.bits import Stream
 from jaxnative._kernels.random.discrete import permutations
-from jaxnative._xla.cutting import reaches
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.cutting import known_at_least
+from jaxnative._xla.invariants import hoist_scalars
 from jaxnative.ops._random.templates import Blank, Shape, Template, fill, read_template
 
 
@@ -107,7 +107,7 @@ def randperm(
     """
     n = as_length(n, "n")
     blank = read_template((n,), dtype_or(index_dtype(), dtype), Kind.REAL)
-    if reaches(n, (most := _limits(blank.dtype)[2] + 1) + 1):
+    if known_at_least(n, (most := _limits(blank.dtype)[2] + 1) + 1):
         raise ValueError(f"n must be at most {most} for {blank.dtype}, got {n}")
     return create_with(options, lambda: fill(key, blank, _draw_permutation))
 
@@ -117,7 +117,7 @@ def _draw_permutation(key: Array, shape: Shape, dtype: DType) -> Array:
 
 
 def _read_bounds(positional: tuple[Any, ...], **named: Scalar | None) -> tuple[Scalar, Scalar]:
-    """The two bounds. One by position is the upper, unless that is given by name."""
+    """The lower and upper bound. A lone positional one is the upper, unless that is named."""
     low, high = named.values()
     if len(positional) + (high is not None) > 2 or (positional and low is not None):
         given = ", ".join(f"{name}={bound}" for name, bound in named.items() if bound is not None)
@@ -138,7 +138,10 @@ def _between(key: Array, blank: Blank, **bounds: Scalar) -> Array:
 
 
 def _limits(dtype: DType) -> tuple[int, int, int]:
-    """The least and greatest integers that may be drawn, and the greatest before any gap."""
+    """The least and greatest integers that may be drawn in ``dtype``, and a third limit.
+
+    Up to the third, ``dtype`` holds every integer exactly.
+    """
     if kind_of(dtype) == Kind.BOOL:
         return 0, 1, 1
     if kind_of(dtype) == Kind.INTEGER:
@@ -190,7 +193,7 @@ def _draw_between(
     width = 8 * low.dtype.itemsize
     high_word, low_word = Stream.of(key, shape, np.dtype(f"float{width}")).pair()
     count = (end - low).astype(high_word.dtype) + 1
-    low, count, valid = invariants(shape, low, count, start_fits & end_fits & ordered)
+    low, count, valid = hoist_scalars(shape, low, count, start_fits & end_fits & ordered)
     draws = low + variates.below(count, high_word, low_word).astype(low.dtype)
     if digits is None:
         return mark_unless(valid, jnp.where(valid, draws, 0).astype(dtype))

@@ -18,8 +18,8 @@ from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math.rounding import saturate
 from jaxnative._kernels.random import variates
-from jaxnative._xla.invariants import invariants
-from jaxnative._xla.opacity import as_given
+from jaxnative._xla.invariants import hoist_scalars
+from jaxnative._xla.opacity import opaque_constants
 from jaxnative.ops._random.templates import (
     Shape,
     Template,
@@ -125,13 +125,13 @@ def _normal_by_element(key: Tensor, mean: Tensor, std: Tensor, dtype: DTypeLike 
     if kind_of(target) != Kind.COMPLEX:
         check_kind(Kind.ORDERED, mean=mean)
     wide = compute_dtype(target)
-    mean, std = as_given(mean.astype(wide), std.astype(real_dtype(wide)))
+    mean, std = opaque_constants(mean.astype(wide), std.astype(real_dtype(wide)))
     return _normal(key, shape, target, mean, std)
 
 
 def _normal(key: Array, shape: Shape, dtype: DType, mean: Array, std: Array) -> Array:
     require(std >= 0, "std must not be negative or NaN, got {std}", std=std)
-    mean, std = invariants(shape, mean, jnp.where(std >= 0, std, jnp.nan))
+    mean, std = hoist_scalars(shape, mean, jnp.where(std >= 0, std, jnp.nan))
     return saturate(mean + _centred(key, shape, dtype, std), dtype)
 
 

@@ -30,7 +30,7 @@ from jaxnative._core.promotion import scalar_as
 from jaxnative._core.types import Static, Tensor, Tree
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.random.bits import Stream
-from jaxnative._xla.opacity import as_given
+from jaxnative._xla.opacity import opaque_constants
 
 Template: TypeAlias = Tensor | jax.ShapeDtypeStruct | tuple[int, ...] | list[int]
 """What gives a result its shape and dtype: an array, a ``ShapeDtypeStruct`` or a shape."""
@@ -96,7 +96,7 @@ def real_scalars(dtype: DType, **scalars: Any) -> tuple[Array, ...]:
             got = f"an array of shape {value.shape}" if isinstance(value, jax.Array) else value
             raise TypeError(f"{name} must be a number or a 0-dim array, got {got}")
     wide = compute_dtype(real_dtype(dtype))
-    return as_given(*(scalar_as(*item, wide) for item in scalars.items()))
+    return opaque_constants(*(scalar_as(*item, wide) for item in scalars.items()))
 
 
 def require_positive(name: str, value: Array) -> Array:

@@ -15,7 +15,7 @@ from jaxnative._core.types import Dims, Scalar
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math.rounding import inner_bounds
 from jaxnative._kernels.random import variates
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 from jaxnative.ops._random.templates import (
     Shape,
     Template,
@@ -55,7 +55,7 @@ def draw_uniform(key: Array, shape: Shape, dtype: DType, from_: Scalar, to: Scal
     message = f"the bounds must be in order, and they and their gap fit {part}, got [{{a}}, {{b}})"
     require(valid, message, a=low, b=high)
     width = jnp.where(valid, high - low, jnp.nan)
-    low, width, least, greatest = invariants(shape, low, width, *inner_bounds(low, high, part))
+    low, width, least, greatest = hoist_scalars(shape, low, width, *inner_bounds(low, high, part))
 
     def draw(word: Array) -> Array:
         return jnp.clip(low + variates.unit(word) * width, least, greatest).astype(part)

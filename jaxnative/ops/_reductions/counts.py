@@ -16,13 +16,13 @@ from jaxnative._core.marks import mark_gradient_unless, mark_unless
 from jaxnative._core.op import op
 from jaxnative._core.promotion import scalar_as
 from jaxnative._core.reduction import Axes, reduce
-from jaxnative._core.sizes import Padded, capacity, concrete, deliver, padded
+from jaxnative._core.sizes import Padded, capacity, concrete, padded, trim_padding
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.reduce.extremes import is_nonzero
 from jaxnative._kernels.reduce.histogram import bin_by_proportion, column_bounds
 from jaxnative._kernels.reduce.tallies import tally
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative.ops._reductions.histograms import histogramdd
 
 _MOST_BINS = 2**31 - 2
@@ -138,7 +138,7 @@ def bincount(
     length, is_valid = _bins_needed(input, minlength)
     size = concrete(length) if size is None else size
     counts = _bincount(input, weights, length, is_valid, size, fill_value)
-    return deliver(counts, length, size, with_length)
+    return trim_padding(counts, length, size, with_length)
 
 
 @compiled(name="bincount")
@@ -176,5 +176,5 @@ def _bincount(
 
 
 def _check_bins(name: str, count: int, least: int) -> None:
-    if count < least or reaches(count, _MOST_BINS + 1):
+    if count < least or known_at_least(count, _MOST_BINS + 1):
         raise ValueError(f"{name} must be in [{least}, {_MOST_BINS}], got {count}")

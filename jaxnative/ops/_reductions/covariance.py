@@ -59,7 +59,7 @@ def cov(
         weighted = deviations * weights
         freedom = total - (lost if aweights is None else lost * jnp.sum(shares * importance))
     products = matrix_product(deviations, weighted.T.conj())
-    return _result(divide, products, jnp.where(freedom < 0, 0, freedom)).astype(dtype)
+    return _divide_products(divide, products, jnp.where(freedom < 0, 0, freedom)).astype(dtype)
 
 
 @op
@@ -83,7 +83,7 @@ def corrcoef(input: Tensor) -> Array:
         ratio = divide(part, lengths)
         return jnp.where(jnp.abs(ratio) > 1, jnp.sign(ratio), ratio)
 
-    return _result(bounded, products, jnp.sqrt(squares[:, None] * squares)).astype(dtype)
+    return _divide_products(bounded, products, jnp.sqrt(squares[:, None] * squares)).astype(dtype)
 
 
 def _variables(input: Array) -> Array:
@@ -105,8 +105,10 @@ def _weights(name: str, weights: Array | None, kind: Kind, x: Array) -> Array:
     return jnp.where(weights >= 0, weights.astype(real_dtype(x.dtype)), jnp.nan)
 
 
-def _result(quotient: Callable[[Array, Array], Array], products: Array, divisor: Array) -> Array:
-    """Divides each part of the matrix ``products``, which for one variable loses its dimensions."""
+def _divide_products(
+    quotient: Callable[[Array, Array], Array], products: Array, divisor: Array
+) -> Array:
+    """Divides the real and imaginary parts of ``products``. A 1 by 1 result becomes 0-dim."""
     result = quotient(products.real, divisor)
     if jnp.iscomplexobj(products):
         result = lax.complex(result, quotient(products.imag, divisor))

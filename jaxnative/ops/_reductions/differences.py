@@ -24,7 +24,10 @@ def neighbours(x: Array, axis: int, apart: int = 1) -> tuple[Array, Array]:
 
 
 def intervals(points: Array, axis: int) -> Array:
-    """Integer points may be too large for a float, though their differences are not."""
+    """The differences of neighbouring points along ``axis``.
+
+    Integers are subtracted as integers: a float may hold their differences but not the points.
+    """
     left, right = neighbours(widen(points.astype(total_dtype(points))), axis)
     return right - left
 

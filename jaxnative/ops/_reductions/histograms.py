@@ -20,7 +20,7 @@ from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.reduce import histogram
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 
 
 class Histogram(NamedTuple):
@@ -54,7 +54,7 @@ def histogramdd(
     """
     if isinstance(bins, list | tuple) and any(getattr(item, "ndim", 0) for item in bins):
         return _with_edges(input, bins, weight, density)
-    return _with_even_bins(input, bins, _parted(range), weight, density)  # type: ignore[arg-type]
+    return _with_even_bins(input, bins, _widen_empty_ranges(range), weight, density)  # type: ignore[arg-type]
 
 
 @op(jit=False)
@@ -71,7 +71,7 @@ def histogramdd_bin_edges(
     >>> print(*ops.histogramdd_bin_edges(jnp.array([[0.0], [4.0]]), [2]))
     [0. 2. 4.]
     """
-    return _even_edges(input, bins, _parted(range))
+    return _even_edges(input, bins, _widen_empty_ranges(range))
 
 
 @op(jit=False)
@@ -88,7 +88,7 @@ def histogramdd_from_bin_cts(
     >>> ops.histogramdd_from_bin_cts(jnp.array([[0.0], [1.0], [4.0]]), [2])
     Array([2., 1.], dtype=float32)
     """
-    return _with_even_bins(input, bins, _parted(range), weight, density).hist
+    return _with_even_bins(input, bins, _widen_empty_ranges(range), weight, density).hist
 
 
 @op
@@ -103,8 +103,8 @@ def histogramdd_from_bin_tensors(
     return _with_edges(input, bins, weight, density).hist
 
 
-def _parted(range: Sequence[Scalar] | None) -> Sequence[Scalar] | None:
-    """Moves equal ends apart while they are Python doubles, which is how PyTorch rounds them."""
+def _widen_empty_ranges(range: Sequence[Scalar] | None) -> Sequence[Scalar] | None:
+    """Moves equal ends apart by 0.5 each, in Python doubles, to round as PyTorch does."""
     if not isinstance(range, list | tuple) or len(range) % 2:
         return range
     ends = []
@@ -168,7 +168,7 @@ def _histogram(
     density: bool,
 ) -> Histogram:
     shape = tuple(axis.size - 1 for axis in edges)
-    if reaches(math.prod(shape), np.iinfo(np.int32).max):
+    if known_at_least(math.prod(shape), np.iinfo(np.int32).max):
         raise ValueError(f"bins must make fewer than 2**31 - 1 cells, got {shape}")
     points, axes = _points(input), [widen(axis) for axis in edges]
     weights = None if weight is None else _weights(weight, input)

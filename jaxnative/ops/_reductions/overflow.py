@@ -49,7 +49,10 @@ def require_fit(fits: Array, totals: Array) -> Array:
 
 
 def require_near(estimates: Array, totals: Array) -> Array:
-    """Like ``require_fit``, given the totals in floats too. Wrapping moves one by 2**32."""
+    """Like ``require_fit``, given float ``estimates`` of the totals.
+
+    A total that wrapped differs from its estimate by a multiple of 2**32.
+    """
     fits = jnp.abs(estimates - totals.astype(DEFAULT_FLOAT)) <= 2.0**30
     return require_fit(fits, totals)
 

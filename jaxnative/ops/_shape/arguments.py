@@ -17,12 +17,12 @@ def is_size(value: Any) -> TypeGuard[int]:
     return isinstance(value, int | np.integer) or is_symbolic_dim(value)
 
 
-def gathered(first: Any, more: tuple[int, ...]) -> Any:
+def sizes_from_varargs(first: Any, more: tuple[int, ...]) -> Any:
     """Sizes that were given one by one, as to a method, or else as one sequence."""
     return (first, *more) if more else first
 
 
-def unpacked(tensors: tuple[Any, ...]) -> Sequence[Tensor]:
+def arrays_from_varargs(tensors: tuple[Any, ...]) -> Sequence[Tensor]:
     """Arrays that were given one by one, or else as one list, as ATen takes them."""
     is_list = len(tensors) == 1 and isinstance(tensors[0], list | tuple)
     return tuple(tensors[0]) if is_list else tensors

@@ -20,7 +20,7 @@ from jaxnative._core.value_checks import is_traced
 from jaxnative._kernels.reduce.extremes import is_nonzero
 from jaxnative._xla.arithmetic import as_dtype
 from jaxnative._xla.host import to_host
-from jaxnative.ops._shape.repeating import stretched_like
+from jaxnative.ops._shape.repeating import broadcast_argument_like
 
 
 def converted(x: Array, dtype: DType) -> Array:
@@ -108,8 +108,8 @@ def type_as(input: Tensor, other: Tensor) -> Array:
 
 
 def _overwritten(name: str, input: Array, values: Array) -> Array:
-    # The choice keeps the sharding of input, which jit would otherwise drop unread.
-    return jnp.where(True, stretched_like(name, values, input), input)
+    # The select keeps the sharding of input, which jit would otherwise drop as unused.
+    return jnp.where(True, broadcast_argument_like(name, values, input), input)
 
 
 @op

@@ -21,15 +21,15 @@ def _matrix_axes(ndim: int, dim1: int, dim2: int) -> tuple[int, int]:
     return axes
 
 
-def _within(offset: int, rows: int, columns: int) -> int:
-    """An offset that means the same, and fits the index dtype."""
+def _clamp_offset(offset: int, rows: int, columns: int) -> int:
+    """An offset that picks the same elements, clamped so that it fits the index dtype."""
     return columns if exceeds(offset, columns) else -rows if exceeds(-rows, offset) else offset
 
 
 def diagonal_places(shape: tuple[int, ...], offset: int, dim1: int, dim2: int) -> Places:
     """The elements that ``diagonal`` reads."""
     down, across = _matrix_axes(len(shape), dim1, dim2)
-    offset = _within(offset, shape[down], shape[across])
+    offset = _clamp_offset(offset, shape[down], shape[across])
     row, column = max_dim(-offset, 0), max_dim(offset, 0)
     length = max_dim(min_dim(shape[down] - row, shape[across] - column), 0)
     steps = lax.iota(index_dtype(), length)
@@ -98,7 +98,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Array:
 
 def _heights_above(input: Array, diagonal: int) -> Array:
     check_min_ndim(2, input)
-    return _offsets(*input.shape[-2:]) - _within(diagonal, *input.shape[-2:])
+    return _offsets(*input.shape[-2:]) - _clamp_offset(diagonal, *input.shape[-2:])
 
 
 @op

@@ -17,8 +17,8 @@ from jaxnative._core.op import op
 from jaxnative._core.types import Tensor
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.indexing.subsets import subsets
-from jaxnative.ops._shape.arguments import by_position, check_arrays, unpacked
-from jaxnative.ops._shape.repeating import stretched
+from jaxnative.ops._shape.arguments import arrays_from_varargs, by_position, check_arrays
+from jaxnative.ops._shape.repeating import broadcast_argument
 
 
 @op(jit=False)
@@ -33,7 +33,7 @@ def meshgrid(*tensors: Tensor, indexing: str | None = None) -> tuple[Array, ...]
     Array([[1, 1, 1],
            [2, 2, 2]], dtype=int32)
     """
-    return _meshgrid(unpacked(tensors), indexing)
+    return _meshgrid(arrays_from_varargs(tensors), indexing)
 
 
 @compiled(name="meshgrid")
@@ -46,7 +46,9 @@ def _meshgrid(tensors: Sequence[Tensor], indexing: str | None) -> tuple[Array, .
         raise ValueError(f"indexing must be 'ij' or 'xy', got {indexing!r}")
     lines = jnp.meshgrid(*vectors.values(), indexing=indexing or "ij", sparse=True)
     shape = jnp.broadcast_shapes(*(line.shape for line in lines))
-    return tuple(stretched(name, line, shape) for name, line in zip(vectors, lines, strict=True))
+    return tuple(
+        broadcast_argument(name, line, shape) for name, line in zip(vectors, lines, strict=True)
+    )
 
 
 @op(jit=False)
@@ -57,7 +59,7 @@ def cartesian_prod(*tensors: Tensor) -> Array:
     Array([[1, 7],
            [2, 7]], dtype=int32)
     """
-    return _cartesian_prod(unpacked(tensors))
+    return _cartesian_prod(arrays_from_varargs(tensors))
 
 
 @compiled(name="cartesian_prod")

@@ -13,7 +13,7 @@ from jaxnative._core.dtypes import DEFAULT_FLOAT, check_same_dtype
 from jaxnative._core.op import alias, op
 from jaxnative._core.promotion import result_type
 from jaxnative._core.types import Tensor
-from jaxnative.ops._shape.arguments import by_position, check_arrays, unpacked
+from jaxnative.ops._shape.arguments import arrays_from_varargs, by_position, check_arrays
 
 
 @op(aten=["_cat"])
@@ -109,7 +109,7 @@ def block_diag(*tensors: Tensor) -> Array:
     Array([[1, 2, 0],
            [0, 0, 3]], dtype=int32)
     """
-    return _block_diag(unpacked(tensors))
+    return _block_diag(arrays_from_varargs(tensors))
 
 
 @compiled(name="block_diag")

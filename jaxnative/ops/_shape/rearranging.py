@@ -13,9 +13,9 @@ from jaxnative._core.op import op
 from jaxnative._core.options import check_storage
 from jaxnative._core.types import Dims, Tensor
 from jaxnative._kernels.order.sorting import positions_like
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
-from jaxnative.ops._shape.arguments import gathered
+from jaxnative.ops._shape.arguments import sizes_from_varargs
 
 _FEWEST_ROLLED_IN_ONE_PASS = 4096
 
@@ -92,7 +92,7 @@ def _in_one_pass(x: Array, shift: int, axis: int) -> Array:
 
 
 def _is_long_and_last(x: Array, shift: int, axis: int) -> bool:
-    return axis == x.ndim - 1 and reaches(x.size, _FEWEST_ROLLED_IN_ONE_PASS)
+    return axis == x.ndim - 1 and known_at_least(x.size, _FEWEST_ROLLED_IN_ONE_PASS)
 
 
 _roll = Kernel(
@@ -124,7 +124,7 @@ def resize(input: Tensor, size: Dims, *more: int, memory_format: str | None = No
     >>> ops.resize_(jnp.array([1, 2, 3]), 1, 2)
     Array([[1, 2]], dtype=int32)
     """
-    return _resize(input, gathered(size, more), memory_format)
+    return _resize(input, sizes_from_varargs(size, more), memory_format)
 
 
 @compiled(name="resize")

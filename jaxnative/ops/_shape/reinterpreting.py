@@ -20,7 +20,7 @@ def view_as_real(input: Tensor) -> Array:
     Array([[1., 2.]], dtype=float32)
     """
     check_kind(Kind.COMPLEX, input=input)
-    # On CPU a choice takes half the time of a stack.
+    # On CPU a select takes half the time of a stack.
     is_real = np.array([True, False], ndmin=input.ndim + 1)
     return jnp.where(is_real, input.real[..., None], input.imag[..., None])
 

@@ -14,15 +14,21 @@ from jaxnative._core.dims import broadcast_shape, int_list, size_list, wrap_dim
 from jaxnative._core.dtypes import Kind, canonical, check_kind, index_dtype
 from jaxnative._core.op import alias, op
 from jaxnative._core.promotion import scalar_as
-from jaxnative._core.sizes import Padded, capacity, deliver, padded
+from jaxnative._core.sizes import Padded, capacity, padded, trim_padding
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._core.value_checks import is_traced, require
 from jaxnative._kernels.indexing.places import slices_at
 from jaxnative._kernels.reduce.running import running_count
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.host import to_host
-from jaxnative.ops._shape.arguments import by_position, check_arrays, gathered, is_size, unpacked
+from jaxnative.ops._shape.arguments import (
+    arrays_from_varargs,
+    by_position,
+    check_arrays,
+    is_size,
+    sizes_from_varargs,
+)
 
 _SHORTEST_JOINED_ROW = 64
 _COUNTS_JOINED = range(2, 9)
@@ -34,13 +40,13 @@ def _check_broadcasts(name: str, x: Array, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} of shape {x.shape} does not broadcast to {shape}")
 
 
-def stretched(name: str, x: Array, shape: tuple[int, ...]) -> Array:
+def broadcast_argument(name: str, x: Array, shape: tuple[int, ...]) -> Array:
     """Broadcasts the argument ``x`` to ``shape``."""
     _check_broadcasts(name, x, shape)
     return x if x.shape == shape else replicating(lambda x: jnp.broadcast_to(x, shape), x)
 
 
-def stretched_like(name: str, x: Array, model: Array) -> Array:
+def broadcast_argument_like(name: str, x: Array, model: Array) -> Array:
     """Broadcasts the argument ``x`` to the shape of ``model``, and to its sharding."""
     _check_broadcasts(name, x, model.shape)
     if x.shape == model.shape:
@@ -64,7 +70,7 @@ def broadcast_to(input: Tensor, size: Dims) -> Array:
             shape[axis] = length
     if any(length < 0 for length in shape):
         raise ValueError(f"size may be negative only as -1 for a dimension of input, got {size}")
-    return stretched("input", input, tuple(shape))
+    return broadcast_argument("input", input, tuple(shape))
 
 
 @op(jit=False)
@@ -75,7 +81,7 @@ def expand(input: Tensor, size: Dims, *more: int, implicit: bool = False) -> Arr
     Array([[1, 2],
            [1, 2]], dtype=int32)
     """
-    return broadcast_to(input, gathered(size, more))
+    return broadcast_to(input, sizes_from_varargs(size, more))
 
 
 @op
@@ -85,7 +91,7 @@ def expand_as(input: Tensor, other: Tensor) -> Array:
     >>> ops.expand_as(jnp.array([7]), jnp.zeros(3))
     Array([7, 7, 7], dtype=int32)
     """
-    return stretched_like("input", input, other)
+    return broadcast_argument_like("input", input, other)
 
 
 @op(jit=False)
@@ -95,7 +101,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Array, ...]:
     >>> ops.broadcast_tensors(jnp.array([7]), jnp.zeros(2))
     (Array([7, 7], dtype=int32), Array([0., 0.], dtype=float32))
     """
-    return _broadcast_tensors(unpacked(tensors))
+    return _broadcast_tensors(arrays_from_varargs(tensors))
 
 
 @compiled(name="broadcast_tensors")
@@ -103,7 +109,7 @@ def _broadcast_tensors(tensors: Sequence[Tensor]) -> tuple[Array, ...]:
     check_arrays(tensors, may_be_empty=True)
     named = by_position(tensors)
     shape = broadcast_shape(**named)
-    return tuple(stretched(name, tensor, shape) for name, tensor in named.items())
+    return tuple(broadcast_argument(name, tensor, shape) for name, tensor in named.items())
 
 
 @op
@@ -124,7 +130,7 @@ def _by_joining(x: Array, reps: tuple[int, ...]) -> Array:
 
 
 def _suits_joining(x: Array, reps: tuple[int, ...]) -> bool:
-    is_long = x.ndim > 0 and reaches(x.shape[-1], _SHORTEST_JOINED_ROW)
+    is_long = x.ndim > 0 and known_at_least(x.shape[-1], _SHORTEST_JOINED_ROW)
     return is_long and len(reps) > 0 and reps[-1] in _COUNTS_JOINED
 
 
@@ -140,7 +146,7 @@ def repeat(input: Tensor, repeats: Dims, *more: int) -> Array:
     >>> ops.repeat(jnp.array([1, 2]), 1, 2)
     Array([[1, 2, 1, 2]], dtype=int32)
     """
-    return _repeat(input, gathered(repeats, more))
+    return _repeat(input, sizes_from_varargs(repeats, more))
 
 
 @compiled(name="repeat")
@@ -188,7 +194,7 @@ def repeat_interleave(
         _, length = _owners(input, counts, dim, 0, False)
         # A power of two, so that a new length seldom compiles this step anew.
         room = 0 if is_traced(length) else 1 << max(int(to_host(length)) - 1, 0).bit_length()
-    owners, length = deliver(
+    owners, length = trim_padding(
         *_owners(input, counts, dim, room, output_size is not None), size, True
     )
     source = jnp.arange(counts.size, dtype=canonical(counts.dtype)) if input is None else input
@@ -211,20 +217,22 @@ def _repeat_each(input: Tensor, repeats: int, dim: int | None, output_size: int 
     if output_size not in (None, length):
         raise ValueError(f"output_size must be the sum of repeats, {length}, got {output_size}")
     shape = (*x.shape[: axis + 1], repeats, *x.shape[axis + 1 :])
-    return lax.collapse(stretched("input", jnp.expand_dims(x, axis + 1), shape), axis, axis + 2)
+    return lax.collapse(
+        broadcast_argument("input", jnp.expand_dims(x, axis + 1), shape), axis, axis + 2
+    )
 
 
 @compiled(name="repeat_interleave")
 def _owners(
     input: Tensor | None, repeats: Tensor, dim: int | None, size: int | None, is_exact: bool
 ) -> tuple[Padded, Array]:
-    """Which slice each of the result's is, padded with -1; and their number."""
+    """The input slice that each slice of the result copies, padded with -1; and their number."""
     check_kind(Kind.INTEGER, repeats=repeats)
     if input is None and repeats.ndim != 1:
         raise ValueError(f"repeats must be a vector, got shape {repeats.shape}")
     x, axis = _along(repeats if input is None else input, dim)
     slices, room = x.shape[axis], capacity(size, 0)
-    counts = stretched("repeats", repeats.astype(index_dtype()), (slices,))
+    counts = broadcast_argument("repeats", repeats.astype(index_dtype()), (slices,))
     ends = jnp.cumsum(counts)
     length = ends[-1:].sum()
     require(counts >= 0, "repeats must not be negative, got {count}", count=counts)
@@ -234,7 +242,7 @@ def _owners(
         message = f"output_size must be the sum of repeats, {{length}}, got {size}"
         require(length == room, message, length=length)
         valid &= length == room
-    # The slice of a result is the number of slices that end at or before it.
+    # Position i copies the slice whose number is the count of slices that end at or before i.
     ended = jnp.zeros(room, ends.dtype).at[ends].add(1, mode="drop", wrap_negative_indices=False)
     owners = jnp.where(valid, running_count(ended, slices, ends.dtype), slices)
     return padded(owners, jnp.where(valid, length, room), -1), length

@@ -16,7 +16,12 @@ from jaxnative._core.dims import check_min_ndim, int_list, wrap_dim, wrap_dims
 from jaxnative._core.dtypes import canonical
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Dims, Tensor
-from jaxnative.ops._shape.arguments import check_arrays, gathered, is_size, unpacked
+from jaxnative.ops._shape.arguments import (
+    arrays_from_varargs,
+    check_arrays,
+    is_size,
+    sizes_from_varargs,
+)
 from jaxnative.ops._shape.reinterpreting import reinterpret
 
 
@@ -48,7 +53,7 @@ def reshape(input: Tensor, shape: Dims, *more: int) -> Array:
     Array([[0, 1, 2],
            [3, 4, 5]], dtype=int32)
     """
-    return _reshape(input, gathered(shape, more), "shape")
+    return _reshape(input, sizes_from_varargs(shape, more), "shape")
 
 
 @op(jit=False)
@@ -67,7 +72,7 @@ def view(
     if (size is None) == (dtype is None):
         raise TypeError(f"takes one of size and dtype, got size={size} and dtype={dtype}")
     if more or is_size(size) or isinstance(size, tuple | list | np.ndarray | Array):
-        return _reshape(input, gathered(size, more), "size")
+        return _reshape(input, sizes_from_varargs(size, more), "size")
     target = np.dtype(dtype if size is None else size)  # type: ignore[arg-type]
     # Narrowing to 32 bits keeps values, which is of no use to someone who asks for bytes.
     for name, wide in (("input", getattr(input, "dtype", None)), ("dtype", target)):
@@ -163,7 +168,7 @@ def _at_least(tensors: Sequence[Tensor], ndim: int) -> tuple[Array, ...]:
 
 
 def _each_at_least(tensors: tuple[Any, ...], ndim: int) -> Any:
-    arrays = unpacked(tensors)
+    arrays = arrays_from_varargs(tensors)
     results = _at_least(arrays, ndim)
     return results[0] if arrays is tensors and len(results) == 1 else results
 

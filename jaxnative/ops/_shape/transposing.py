@@ -10,7 +10,7 @@ from jaxnative._core.dims import check_min_ndim, wrap_dim, wrap_dims
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Dims, Tensor
 from jaxnative.ops._dimension_names import takes_names
-from jaxnative.ops._shape.arguments import gathered
+from jaxnative.ops._shape.arguments import sizes_from_varargs
 
 
 @op(changes_shape=True)
@@ -58,7 +58,7 @@ def permute(input: Tensor, dims: Dims, *more: int) -> Array:
     >>> ops.permute(jnp.zeros((2, 3, 4)), 2, 0, 1).shape
     (4, 2, 3)
     """
-    return _permute(input, gathered(dims, more))
+    return _permute(input, sizes_from_varargs(dims, more))
 
 
 @compiled(name="permute")

@@ -22,7 +22,7 @@ from jaxnative._core.op import op
 from jaxnative._core.options import Options, as_length, create_with, dtype_or
 from jaxnative._core.types import Dims, Scalar, Tensor
 from jaxnative._xla.arithmetic import exact_quotient
-from jaxnative._xla.invariants import invariants
+from jaxnative._xla.invariants import hoist_scalars
 from jaxnative.ops._creation.numbers import number_as
 from jaxnative.ops._shape.rearranging import roll
 
@@ -63,7 +63,7 @@ def _frequencies(spacing: Scalar, n: int, onesided: bool, dtype: DType) -> Array
     cycles = lax.iota(index_dtype(), n // 2 + 1 if onesided else n)
     if not onesided:
         cycles = jnp.where(cycles < (n + 1) // 2, cycles, cycles - n)
-    [duration] = invariants(cycles.shape, n * spacing, cheap=True)
+    [duration] = hoist_scalars(cycles.shape, n * spacing, cheap=True)
     return exact_quotient(cycles.astype(duration.dtype), duration).astype(dtype)
 
 

@@ -146,7 +146,10 @@ def istft(
 def _framing(
     input: Array, n_fft: int, hop_length: int | None, win_length: int | None, window: Array | None
 ) -> tuple[int, int, Array]:
-    """The last three with their defaults, and the window as long as a frame."""
+    """``hop_length``, ``win_length`` and ``window``, with their defaults.
+
+    The window is padded to ``n_fft``.
+    """
     hop_length = n_fft // 4 if hop_length is None else hop_length
     win_length = n_fft if win_length is None else win_length
     for name, value in (("n_fft", n_fft), ("hop_length", hop_length), ("win_length", win_length)):

@@ -13,7 +13,7 @@ from jaxnative._core.op import op
 from jaxnative._core.types import Dims, Tensor
 from jaxnative.ops._signal.fourier import check_points, fft_c2c, fft_c2r, fft_r2c
 
-# ATen's ``normalization`` of a forward transform. That of its inverse makes it up to 2.
+# ATen's ``normalization`` code for a forward transform. The inverse's is 2 minus this.
 _NORMALIZATIONS = {None: 0, "backward": 0, "ortho": 1, "forward": 2}
 
 

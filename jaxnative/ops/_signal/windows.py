@@ -111,7 +111,7 @@ def kaiser_window(
     Array([0.79, 1.  , 0.79], dtype=float32)
     """
     length = as_length(window_length, "window_length")
-    return make_window(bessel, length, periodic, dtype, options, beta=beta)
+    return make_window(kaiser_curve, length, periodic, dtype, options, beta=beta)
 
 
 def make_window(
@@ -156,8 +156,8 @@ def triangle(offsets: Array, reach: Array) -> Array:
     return 1 - _positions(offsets, reach)
 
 
-def bessel(offsets: Array, reach: Array, beta: Array) -> Array:
-    """The scaled Bessel functions do not overflow."""
+def kaiser_curve(offsets: Array, reach: Array, beta: Array) -> Array:
+    """The Kaiser window, from exponentially scaled Bessel functions, which do not overflow."""
     beta, x = jnp.abs(beta), _positions(offsets, reach)
     height = jnp.sqrt((1 - x) * (1 + x))
     ratio = lax.bessel_i0e(beta * height) / lax.bessel_i0e(beta)

@@ -23,7 +23,7 @@ from jaxnative._kernels.reduce.running import running_count
 from jaxnative._kernels.reduce.segments import SHORT, identity, reduce_segments, suits_one_scatter
 from jaxnative._kernels.sparse.coordinates import (
     cells_of,
-    only,
+    fill_padding,
     pick,
     put,
     summable,
@@ -34,19 +34,19 @@ from jaxnative._kernels.sparse.grouped_reductions import pool_norms, pool_produc
 from jaxnative.ops._reductions import overflow, totals
 from jaxnative.ops._reductions.norms import as_norm_dtype, split_order, vector_norm
 from jaxnative.tensors import SparseCOO, SparseCSR
-from jaxnative.tensors._coo import assemble, coalesced, coordinates, merged, stored
+from jaxnative.tensors._coo import assemble, coalesced, coo_entries, coordinates, merge_entries
 from jaxnative.tensors._sparse import (
     SparseTensor,
     check_layout,
     check_structure,
-    deliver,
+    fit_capacity,
     real_entries,
     zero_padded,
 )
 
 
 def _split(x: SparseTensor, dims: tuple[int, ...]) -> tuple[list[int], tuple[int, ...]]:
-    """The sparse dimensions that outlast a reduction, and the axes of the values that do not."""
+    """The sparse dimensions that a reduction keeps, and the axes of the values that it reduces."""
     kept = [dim for dim in range(x.sparse_dim) if dim not in dims]
     return kept, tuple(dim - x.sparse_dim + 1 for dim in sorted(dims) if dim >= x.sparse_dim)
 
@@ -84,19 +84,19 @@ def sparse_sum(
     if not isinstance(result, SparseCOO):
         return result
     same_entries = input.is_coalesced and result.sparse_dim == input.sparse_dim
-    return deliver(result, size, fill_value, same_entries=same_entries)
+    return fit_capacity(result, size, fill_value, same_entries=same_entries)
 
 
 @compiled
 def _sum_of_all(input: SparseTensor, dtype: DTypeLike | None) -> Array:
     # Entries at one index add up in their own dtype, which matters unless both are inexact.
     is_exact = _is_exact(input.dtype) or _is_exact(total_dtype(input.values, dtype))
-    return totals.sum((coalesced(input) if is_exact else stored(input)).values, dtype=dtype)
+    return totals.sum((coalesced(input) if is_exact else coo_entries(input)).values, dtype=dtype)
 
 
 @compiled
 def _sum(input: SparseTensor, dim: Dims, dtype: DTypeLike | None) -> Any:
-    x = stored(input if dtype is None else input.astype(dtype))
+    x = coo_entries(input if dtype is None else input.astype(dtype))
     dtype = x.dtype
     kept, axes = _split(x, _summed_dims(dim, x.ndim))
     if not kept and _is_exact(dtype):
@@ -106,7 +106,9 @@ def _sum(input: SparseTensor, dim: Dims, dtype: DTypeLike | None) -> Any:
         return jnp.sum(values, (0, *axes)).astype(dtype)
     values = jnp.sum(values, axes, values.dtype)
     shape = (*x.shape[: x.sparse_dim], *values.shape[1:])
-    return merged(assemble(x.indices, values, x.nnz, shape, x.is_coalesced), kept).astype(dtype)
+    return merge_entries(assemble(x.indices, values, x.nnz, shape, x.is_coalesced), kept).astype(
+        dtype
+    )
 
 
 @op(jit=False)
@@ -124,7 +126,7 @@ def sparse_sum_backward(
     """
     check_layout(SparseCOO, input=input)
     result: SparseCOO = _sum_backward(grad, input, dim)
-    return deliver(result, size, fill_value, same_entries=input.is_coalesced)
+    return fit_capacity(result, size, fill_value, same_entries=input.is_coalesced)
 
 
 @compiled
@@ -136,7 +138,7 @@ def _sum_backward(grad: Tree, input: SparseTensor, dim: Dims) -> SparseCOO:
     if kept:
         check_layout(SparseCOO, grad=grad)
         check_structure(shape, len(kept), grad=grad)
-        g = stored(grad)
+        g = coo_entries(grad)
         indices, sizes, real, _ = coordinates(x, kept)
         values = values_at(indices, sizes, real, g.indices, g.values, real_entries(g))
     elif isinstance(grad, Array):
@@ -169,7 +171,7 @@ def sparse_csr_sum(
     """
     check_layout(SparseCSR, input=input)
     result = _reduce_matrix(input, "sum", dim, keepdim, dtype)
-    return deliver(result, size, fill_value) if isinstance(result, SparseTensor) else result
+    return fit_capacity(result, size, fill_value) if isinstance(result, SparseTensor) else result
 
 
 @op(jit=False)
@@ -190,7 +192,7 @@ def sparse_csr_prod(
     """
     check_layout(SparseCSR, input=input)
     result = _reduce_matrix(input, "prod", dim, keepdim, dtype)
-    return deliver(result, size, fill_value) if isinstance(result, SparseTensor) else result
+    return fit_capacity(result, size, fill_value) if isinstance(result, SparseTensor) else result
 
 
 @compiled
@@ -211,7 +213,7 @@ def _reduce_matrix(
         combine = total if reduce == "sum" else pool_products
 
         def by_column(terms: Array) -> SparseCOO:
-            return merged(stored(matrix.with_values(terms)), [1], combine)
+            return merge_entries(coo_entries(matrix.with_values(terms)), [1], combine)
 
         vector = by_column(terms).astype(dtype)
         if estimates is not None:
@@ -231,7 +233,7 @@ def _reduce_matrix(
     result = SparseCSR._assemble(pointers, columns, values, shape)
     if keepdim:
         return result
-    x = stored(result)
+    x = coo_entries(result)
     if dims == (1,):
         return assemble(x.indices[:1], x.values, x.nnz, shape[:1], True)
     return jnp.sum(x.values, dtype=dtype)
@@ -252,12 +254,12 @@ def _reduce_rows(reduce: str, values: Array, offsets: Array) -> tuple[Array, Arr
         return jnp.pad(seen, (1, 0)).astype(offsets.dtype), pick(results, rows)
 
     def by_ranks() -> tuple[Array, Array]:
-        """Empty rows share their offset with the next, so distinct offsets number the others."""
+        """Numbers the non-empty rows by their distinct offsets. An empty row shares the next's."""
         starts = put(jnp.ones_like(offsets, bool), offsets, len(values) + 1)
         ranks = running_count(starts, len(starts), offsets.dtype) - 1
         return pick(ranks, offsets), total(values, ranks[:-1], room)
 
-    if reduce != "sum" or len(values) >= SHORT // 2 * len(offsets):
+    if reduce != "sum" or len(values) >= SHORT * len(offsets):
         return by_segments()
     column: tuple[Array, Array] = lax.cond(suits_one_scatter(offsets), by_ranks, by_segments)
     return column
@@ -302,7 +304,7 @@ def _norm(
     else:
         message = "order {p} is undefined over no entries"
         require_or_mark((x.nnz > 0) | ((p >= 0) & (p < math.inf)), message, p=p)
-        sizes = only(real_entries(x), sizes, jnp.where(p < 0, math.inf, 0))
+        sizes = fill_padding(real_entries(x), sizes, jnp.where(p < 0, math.inf, 0))
         result = vector_norm(sizes, special, order, None, False, None)
     return (jnp.expand_dims(result, dims) if keepdim else result).astype(real_dtype(values.dtype))
 

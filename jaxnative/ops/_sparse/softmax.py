@@ -18,14 +18,14 @@ from jaxnative._kernels.sparse.coordinates import pools_of, values_at
 from jaxnative._kernels.sparse.grouped_reductions import pool_softmax, pool_totals
 from jaxnative.ops._dimension_names import takes_names
 from jaxnative.tensors import SparseCOO
-from jaxnative.tensors._coo import coalesced, coordinates, stored
+from jaxnative.tensors._coo import coalesced, coo_entries, coordinates
 from jaxnative.tensors._sparse import (
     LAYOUTS,
     S,
     SparseTensor,
     check_layout,
     check_structure,
-    deliver,
+    fit_capacity,
     real_entries,
 )
 
@@ -57,7 +57,7 @@ def sparse_softmax(
     """
     check_layout(*LAYOUTS.values(), input=input)
     result = _softmax(input, dim, *_options(dtype, half_to_float), log=False)
-    return _deliver_like(input, result, size, fill_value)
+    return _in_layout_of(input, result, size, fill_value)
 
 
 @takes_names
@@ -79,13 +79,13 @@ def sparse_log_softmax(
     """
     check_layout(*LAYOUTS.values(), input=input)
     result = _softmax(input, dim, *_options(dtype, half_to_float), log=True)
-    return _deliver_like(input, result, size, fill_value)
+    return _in_layout_of(input, result, size, fill_value)
 
 
-def _deliver_like(source: S, result: SparseCOO, size: int | None, fill_value: Scalar) -> S:
-    """``result`` has the entries of ``source``, once coalesced, and gets its layout."""
+def _in_layout_of(source: S, result: SparseCOO, size: int | None, fill_value: Scalar) -> S:
+    """Converts ``result``, which has the coalesced indices of ``source``, to its layout."""
     converted: S = type(source)._convert(result)
-    return deliver(converted, size, fill_value, same_entries=source._is_distinct)
+    return fit_capacity(converted, size, fill_value, same_entries=source._is_distinct)
 
 
 def _options(dtype: DTypeLike | bool | None, half_to_float: bool) -> tuple[DTypeLike | None, bool]:
@@ -111,7 +111,7 @@ def _softmax(
         if dtype is not None or widen(input.values).dtype == input.dtype:
             raise TypeError(f"half_to_float needs half precision and no dtype, got {input.dtype}")
         dtype = DEFAULT_FLOAT
-    x = stored(input if dtype is None else input.astype(dtype))
+    x = coo_entries(input if dtype is None else input.astype(dtype))
     check_kind(Kind.FLOAT, input=x.values)
     dim, dtype = _axis(x, dim), x.dtype
     x = coalesced(x.with_values(widen(x.values)))
@@ -144,7 +144,7 @@ def sparse_softmax_backward_data(
     """
     check_layout(*LAYOUTS.values(), grad_output=grad_output, output=output)
     result = _softmax_backward(grad_output, output, dim, log=False)
-    return _deliver_like(output, result, size, fill_value)
+    return _in_layout_of(output, result, size, fill_value)
 
 
 @op(jit=False)
@@ -166,7 +166,7 @@ def sparse_log_softmax_backward_data(
     """
     check_layout(*LAYOUTS.values(), grad_output=grad_output, output=output)
     result = _softmax_backward(grad_output, output, dim, log=True)
-    return _deliver_like(output, result, size, fill_value)
+    return _in_layout_of(output, result, size, fill_value)
 
 
 @compiled
@@ -178,7 +178,7 @@ def _softmax_backward(
     check_same_dtype(output=output.values, grad_output=grad_output.values)
     x = coalesced(output)
     dim = _axis(x, dim)
-    y, g = widen(x.values), _aligned(stored(grad_output), x)
+    y, g = widen(x.values), _aligned(coo_entries(grad_output), x)
     terms = g if log else g * y
     if dim < x.sparse_dim:
         sums = pool_totals(terms, *_pools(x, dim))

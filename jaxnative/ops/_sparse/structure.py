@@ -20,14 +20,14 @@ from jaxnative._kernels.sparse.coordinates import stack, unravel
 from jaxnative._xla.host import to_host
 from jaxnative.ops._shape.rearranging import resize_as
 from jaxnative.tensors import SparseCOO
-from jaxnative.tensors._coo import assemble, stored
+from jaxnative.tensors._coo import assemble, coo_entries
 from jaxnative.tensors._sparse import (
     LAYOUTS,
     S,
     SparseTensor,
     check_layout,
-    cleared,
-    deliver,
+    clear_padding,
+    fit_capacity,
 )
 from jaxnative.tensors._sparse_checks import as_shape
 
@@ -40,7 +40,7 @@ def is_full(input: SparseTensor) -> bool:
 
 def _trimmed(input: S) -> S:
     """``input`` without its padding, which under a transform stays and is 0."""
-    return deliver(cleared(input), None, same_entries=True)
+    return fit_capacity(clear_padding(input), None, same_entries=True)
 
 
 @op(jit=False)
@@ -52,12 +52,12 @@ def sparse_broadcast_to_copy(input: SparseCOO, size: Dims) -> SparseCOO:
            [0, 7, 0]], dtype=int32)
     """
     check_layout(SparseCOO, input=input)
-    return deliver(_broadcast(input, as_shape("size", size)), None, same_entries=True)
+    return fit_capacity(_broadcast(input, as_shape("size", size)), None, same_entries=True)
 
 
 @compiled
 def _broadcast(input: SparseTensor, shape: tuple[int, ...]) -> SparseCOO:
-    x = stored(input)
+    x = coo_entries(input)
     added = len(shape) - x.ndim
     if added < 0 or any(n not in (1, m) for n, m in zip(x.shape, shape[added:], strict=True)):
         raise ValueError(f"input has shape {x.shape}, which does not broadcast to {shape}")
@@ -107,7 +107,7 @@ def spdiags(
     if layout not in (None, *LAYOUTS):
         raise ValueError(f"layout must be one of {tuple(LAYOUTS)}, got {layout!r}")
     x = _diagonal_entries(diagonals, offsets, as_shape("shape", shape))
-    return deliver(_in_layout(x, layout), size, fill_value)
+    return fit_capacity(_in_layout(x, layout), size, fill_value)
 
 
 @compiled

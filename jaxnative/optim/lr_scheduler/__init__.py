@@ -1,6 +1,6 @@
 """PyTorch's learning-rate schedulers, as values for an optimizer's ``scheduler=``."""
 
-from jaxnative.optim._scheduler import LRScheduler
+from jaxnative.optim._schedules.scheduler import LRScheduler
 from jaxnative.optim.lr_scheduler._combined import ChainedScheduler, SequentialLR
 from jaxnative.optim.lr_scheduler._cosines import CosineAnnealingLR, CosineAnnealingWarmRestarts
 from jaxnative.optim.lr_scheduler._cycles import CyclicLR, OneCycleLR

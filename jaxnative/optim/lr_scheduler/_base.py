@@ -16,9 +16,9 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.errors import named_errors
 from jaxnative._core.types import Scalar, Static, Tensor
 from jaxnative._core.value_checks import require
-from jaxnative.optim._checks import Check, of_group, whole
-from jaxnative.optim._schedule_functions import NO_RATE
-from jaxnative.optim._scheduler import LAST_EPOCH, LRScheduler
+from jaxnative.optim._options.checks import Check, of_group, whole
+from jaxnative.optim._schedules.functions import NO_RATE
+from jaxnative.optim._schedules.scheduler import LAST_EPOCH, LRScheduler
 from jaxnative.optim.lr_scheduler._curves import as_float, reached
 
 _EPOCHS_IN_BLOCK = 2048
@@ -33,8 +33,10 @@ class Group(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A step of one of PyTorch's schedulers: ``lr`` becomes
-    ``pivot + exp(log_scale) * (lr - pivot) + shift``. By default it stays."""
+    """One step of a PyTorch scheduler, as an affine map of the rate.
+
+    ``lr`` becomes ``pivot + exp(log_scale) * (lr - pivot) + shift``. The default is the identity.
+    """
 
     log_scale: Scalar = 0.0
     pivot: Scalar = 0.0
@@ -79,6 +81,7 @@ class Curve(LRScheduler):
         """Refuses options that are wrong only in combination."""
 
     def _own(self, name: str, group: Group) -> Any:
+        """The value of the option ``name`` for ``group``."""
         return of_group(name, getattr(self, name), group.number, group.total)
 
     @property
@@ -96,6 +99,7 @@ class Curve(LRScheduler):
 
     @property
     def _counts(self) -> float:
+        """How many of the optimizer's steps have a rate."""
         return (self._epochs - self._first_epoch) * self.every
 
     @property
@@ -115,7 +119,7 @@ class Curve(LRScheduler):
     def _rate(self, epoch: Array, group: Group) -> Scalar: ...
 
     def _momentum(self, epoch: Array, group: Group) -> Scalar | None:
-        """None if it is left alone."""
+        """The momentum in ``epoch``, or None if this scheduler does not set it."""
         return None
 
     def _initial_lr(self, group: Group, is_first: bool) -> Scalar:
@@ -128,7 +132,7 @@ class Curve(LRScheduler):
 
     @property
     def _overwrites(self) -> bool:
-        """Whether each step sets the rate, whatever it was."""
+        """Whether each step sets the rate without reading the previous one."""
         return True
 
     def _moves(self, epoch: Array, group: Group) -> list[Move]:
@@ -156,9 +160,9 @@ def _options_at(
 def replay(
     moves: Callable[[Array], list[Move]], lr: Scalar, first: Array, last: Array, origin: float = 0.0
 ) -> Array:
-    """``lr`` after the moves of the epochs from ``first`` to ``last``, in time linear in them.
+    """``lr`` after the moves of the epochs from ``first`` to ``last``, in linear time.
 
-    It is measured from ``origin`` meanwhile, which makes moves about that pivot exact.
+    The loop tracks ``lr - origin``, which keeps moves whose pivot is ``origin`` exact.
     """
 
     def compose(epoch: Array) -> tuple[Array, Array]:

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
-from jaxnative.optim._checks import each, whole
-from jaxnative.optim._scheduler import LAST_EPOCH
+from jaxnative.optim._options.checks import each, whole
+from jaxnative.optim._schedules.scheduler import LAST_EPOCH
 from jaxnative.optim.lr_scheduler._base import Curve, Group, Move, replay
 from jaxnative.optim.lr_scheduler._cosines import CosineAnnealingLR
-from jaxnative.optim.lr_scheduler._curves import reached, split
+from jaxnative.optim.lr_scheduler._curves import divmod_epoch, reached
 from jaxnative.optim.lr_scheduler._cycles import CyclicLR
 from jaxnative.optim.lr_scheduler._factors import Factor, MultiplicativeLR
 
@@ -30,13 +30,16 @@ def _scheduler(name: str, value: Any) -> Curve:
 
 
 def _moves_at(part: Curve, count: Array, group: Group) -> list[Move]:
-    advances = split(count, part.every)[1] == 0
+    advances = divmod_epoch(count, part.every)[1] == 0
     return [move.only_if(advances) for move in part._moves(part._epoch(count), group)]
 
 
 @dataclasses.dataclass(frozen=True)
 class _Combined(Curve):
-    """Its epoch is the count of its parts, so that each may have an ``every`` of its own."""
+    """A scheduler made of others, its parts.
+
+    Each part takes this scheduler's epoch as its step count, and so may have its own ``every``.
+    """
 
     schedulers: Sequence[Curve]
 
@@ -45,7 +48,10 @@ class _Combined(Curve):
             raise ValueError("schedulers must hold at least one scheduler, got none")
 
     def _starts(self, group: Group, is_first: bool = True) -> list[Group]:
-        """What each part starts from, if they were made in order as they are in PyTorch."""
+        """Each part's initial rate, and last the rate after all parts were made.
+
+        In PyTorch, making a scheduler can change the ``initial_lr`` that later ones start from.
+        """
         groups = []
         for part in self.schedulers:
             after = group._replace(lr=part._initial_lr(group, is_first))
@@ -74,7 +80,7 @@ class _Combined(Curve):
 
 
 class _Turn(NamedTuple):
-    """A part of a sequence, with the count that it has in or nearest to its turn."""
+    """A part of a sequence. ``count`` is the epochs since ``start``, clamped to its span."""
 
     part: Curve
     group: Group
@@ -123,7 +129,8 @@ class SequentialLR(_Combined):
         starts = self._starts(group)
         for index, start, end in self._spans():
             part = self.schedulers[index]
-            # PyTorch resets the rate once all are made, and the first part may go on from there.
+            # PyTorch's SequentialLR resets the rate to the last initial_lr. A first part that only
+            # scales the current rate continues from that value.
             own = starts[-1 if start == 0 and not part._overwrites else index]
             count = jnp.clip(epoch, start, int(min(end - 1, LAST_EPOCH))) - start
             yield _Turn(part, own, start, count, reached(epoch, start))
@@ -136,13 +143,17 @@ class SequentialLR(_Combined):
     def _rate(self, epoch: Array, group: Group) -> Scalar:
         lr = group.lr
         for part, own, start, count, has_begun in self._turns(epoch, group):
-            if isinstance(part, MultiplicativeLR) and start:  # It alone does not start afresh.
+            # Only this class continues from the previous part's rate.
+            if isinstance(part, MultiplicativeLR) and start:
                 own = own._replace(lr=lr * part._multiplier(jnp.int32(0), own))
             lr = jnp.where(has_begun, part._rate(part._epoch(count), own), lr)
         return lr
 
     def _momentum(self, epoch: Array, group: Group) -> Scalar | None:
-        """It stays where the last part to cycle it left it, or where the last of all will begin."""
+        """The momentum from the latest part that has begun and cycles it.
+
+        Before any such part has begun, it is the first value of the last part that cycles it.
+        """
         cycled = [
             (turn.has_begun, momentum)
             for turn in self._turns(epoch, group)

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
-from jaxnative.optim._checks import NOT_NEGATIVE, POSITIVE, whole
-from jaxnative.optim._scheduler import LAST_EPOCH
+from jaxnative.optim._options.checks import NOT_NEGATIVE, POSITIVE, whole
+from jaxnative.optim._schedules.scheduler import LAST_EPOCH
 from jaxnative.optim.lr_scheduler._base import Curve, Group, Move
 from jaxnative.optim.lr_scheduler._curves import (
     as_float,
     cosine_ramp,
+    divmod_epoch,
+    epochs_until,
     log_ratio,
-    split,
-    until,
 )
 
 
@@ -41,8 +41,11 @@ class CosineAnnealingLR(Curve):
     _checks: ClassVar = {"T_max": POSITIVE, "eta_min": NOT_NEGATIVE}
 
     def _height(self, epoch: Array) -> Array:
-        periods, (length, fraction) = split(epoch, 2 * self.T_max)[0], divmod(2 * self.T_max, 1)
-        to_trough = until(epoch - periods * min(int(length), LAST_EPOCH), self.T_max)
+        periods, (length, fraction) = (
+            divmod_epoch(epoch, 2 * self.T_max)[0],
+            divmod(2 * self.T_max, 1),
+        )
+        to_trough = epochs_until(epoch - periods * min(int(length), LAST_EPOCH), self.T_max)
         return cosine_ramp((to_trough + as_float(periods) * fraction) / float(self.T_max))
 
     def _rate(self, epoch: Array, group: Group) -> Scalar:
@@ -81,7 +84,7 @@ class CosineAnnealingWarmRestarts(Curve):
 
     def _share_left(self, epoch: Array) -> Array:
         if self.T_mult == 1:
-            return until(split(epoch, self.T_0)[1], self.T_0) / float(self.T_0)
+            return epochs_until(divmod_epoch(epoch, self.T_0)[1], self.T_0) / float(self.T_0)
         starts, lengths = [0], [self.T_0]
         while (start := starts[-1] + lengths[-1]) <= LAST_EPOCH:
             starts.append(start)

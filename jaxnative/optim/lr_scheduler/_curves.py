@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.dtypes import canonical
-from jaxnative.optim._scheduler import LAST_EPOCH
+from jaxnative.optim._schedules.scheduler import LAST_EPOCH
 
 
 def as_float(value: Any) -> Array:
@@ -19,14 +19,14 @@ def reached(epoch: Array, point: float) -> Array:
     return epoch > min(math.ceil(point) - 1, LAST_EPOCH)
 
 
-def until(epoch: Array, point: float) -> Array:
+def epochs_until(epoch: Array, point: float) -> Array:
     """``point - epoch``. It subtracts before it rounds, so that a small result is accurate."""
     near = min(max(math.floor(point), 0), LAST_EPOCH)
     return as_float(near - epoch) + float(point - near)
 
 
-def split(epoch: Array, period: float) -> tuple[Array, Array]:
-    """The number of whole periods, and the rest."""
+def divmod_epoch(epoch: Array, period: float) -> tuple[Array, Array]:
+    """The number of whole periods in ``epoch``, and the remainder."""
     if period % 1 == 0 and period <= LAST_EPOCH:
         return epoch // int(period), epoch % int(period)
     periods, rest = jnp.divmod(as_float(epoch), float(period))
@@ -47,5 +47,5 @@ def log_ratio(new: Array, old: Array) -> Array:
 
 
 def cosine_ramp(share: Array) -> Array:
-    """Half a cosine wave, from 0 to 1 as ``share`` goes, without the cancellation near 0."""
+    """``(1 - cos(pi * share)) / 2``, in a form without cancellation near 0."""
     return jnp.sin(share * (math.pi / 2)) ** 2

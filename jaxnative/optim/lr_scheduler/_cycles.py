@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
-from jaxnative.optim._checks import (
+from jaxnative.optim._options.checks import (
     FRACTION,
     NOT_NEGATIVE,
     POSITIVE,
@@ -21,14 +21,14 @@ from jaxnative.optim._checks import (
     per_group,
     whole,
 )
-from jaxnative.optim._schedule_functions import MAX_EPOCHS, Schedule, value_at
+from jaxnative.optim._schedules.functions import MAX_EPOCHS, Schedule, value_at
 from jaxnative.optim.lr_scheduler._base import Curve, Group, Move
 from jaxnative.optim.lr_scheduler._curves import (
     as_float,
     cosine_ramp,
+    divmod_epoch,
+    epochs_until,
     log_power,
-    split,
-    until,
 )
 
 _SHARED_CHECKS = {
@@ -101,10 +101,10 @@ class CyclicLR(Curve):
     def _between(self, low: str, high: str, epoch: Array, group: Group) -> Scalar:
         up = self.step_size_up
         down = up if self.step_size_down is None else self.step_size_down
-        cycles, rest = split(epoch, up + down)
+        cycles, rest = divmod_epoch(epoch, up + down)
         height = as_float(rest) / float(up)
         if down:
-            height = jnp.minimum(height, until(rest, up + down) / float(down))
+            height = jnp.minimum(height, epochs_until(rest, up + down) / float(down))
         if self.scale_fn is not None:
             argument = cycles + 1 if self.scale_mode == "cycle" else epoch
             height *= value_at("scale_fn", self.scale_fn, argument, self.max_epochs)
@@ -200,12 +200,14 @@ class OneCycleLR(Curve):
         for index, ((start, leaving), (end, arriving)) in reversed(list(enumerate(phases))):
             own = as_float(arriving)
             if end != start:
-                to_come, past = (until(epoch, a) / (a - b) for a, b in ((end, start), (start, end)))
+                to_come, past = (
+                    epochs_until(epoch, a) / (a - b) for a, b in ((end, start), (start, end))
+                )
                 if self.anneal_strategy == "cos":
                     to_come, past = cosine_ramp(to_come), cosine_ramp(past)
                 own = leaving * to_come + arriving * past
             is_last = index == len(phases) - 1
-            value = own if is_last else jnp.where(until(epoch, end) >= 0, own, value)
+            value = own if is_last else jnp.where(epochs_until(epoch, end) >= 0, own, value)
         return value
 
     def _rate(self, epoch: Array, group: Group) -> Scalar:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.types import Scalar
-from jaxnative.optim._checks import (
+from jaxnative.optim._options.checks import (
     FRACTION,
     NOT_NEGATIVE,
     each,
@@ -21,16 +21,16 @@ from jaxnative.optim._checks import (
     per_group,
     whole,
 )
-from jaxnative.optim._schedule_functions import MAX_EPOCHS, Schedule, constant_of, value_at
-from jaxnative.optim._scheduler import LAST_EPOCH
+from jaxnative.optim._schedules.functions import MAX_EPOCHS, Schedule, constant_of, value_at
+from jaxnative.optim._schedules.scheduler import LAST_EPOCH
 from jaxnative.optim.lr_scheduler._base import Curve, Group, Move, replay
 from jaxnative.optim.lr_scheduler._curves import (
     as_float,
+    divmod_epoch,
+    epochs_until,
     log_power,
     log_ratio,
     reached,
-    split,
-    until,
 )
 
 
@@ -90,7 +90,7 @@ class StepLR(_Decay):
     _checks: ClassVar = {"step_size": whole(1), "gamma": NOT_NEGATIVE}
 
     def _decays(self, epoch: Array) -> Array:
-        return split(epoch, self.step_size)[0]
+        return divmod_epoch(epoch, self.step_size)[0]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,11 +163,11 @@ class ConstantLR(Factor):
 
 
 def _progress(epoch: Array, total: float) -> tuple[Array, Array]:
-    """The shares of ``total`` that are past and to come. Like PyTorch, stops at a whole epoch."""
+    """The elapsed and remaining fractions of ``total``. As in PyTorch, stops at its floor."""
     if total < 1:
         return as_float(0), as_float(1)
     epoch = jnp.minimum(epoch, min(math.floor(total), LAST_EPOCH))
-    return as_float(epoch) / float(total), until(epoch, total) / float(total)
+    return as_float(epoch) / float(total), epochs_until(epoch, total) / float(total)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,7 @@ from jaxnative._core.errors import entry_point, named_errors
 from jaxnative._core.promotion import one_element
 from jaxnative._core.pytrees import Frozen, register
 from jaxnative._core.types import Scalar, Tensor, Tree
-from jaxnative.optim._checks import (
+from jaxnative.optim._options.checks import (
     NOT_NEGATIVE,
     number,
     of_group,
@@ -22,7 +22,7 @@ from jaxnative.optim._checks import (
     per_group,
     whole,
 )
-from jaxnative.optim._scheduler import LAST_EPOCH
+from jaxnative.optim._schedules.scheduler import LAST_EPOCH
 from jaxnative.optim.lr_scheduler._curves import as_float
 
 _CHECKS = {
@@ -99,7 +99,14 @@ class ReduceLROnPlateau(Frozen):
 
     @entry_point
     def step(self, metrics: Tensor) -> ReduceLROnPlateau:
-        """The scheduler after one more measurement, such as a validation loss."""
+        """The scheduler after one more measurement, such as a validation loss.
+
+        Args:
+            metrics: The measurement, as a number or an array of one element.
+
+        Returns:
+            A new scheduler. This one is unchanged.
+        """
         return _step(self, metrics)  # type: ignore[no-any-return]
 
     @overload
@@ -108,7 +115,14 @@ class ReduceLROnPlateau(Frozen):
     def get_last_lr(self, lr: float | Array) -> Array: ...
     @entry_point
     def get_last_lr(self, lr: Tree) -> Array | list[Array]:
-        """What a rate, or a list of each group's, has been reduced to. For ``step(..., lr=)``."""
+        """Applies the reductions so far to a rate. Pass the result to ``step(..., lr=)``.
+
+        Args:
+            lr: The rate before any reduction, or a list with one for each group.
+
+        Returns:
+            The reduced rate as a scalar array, or a list of them.
+        """
         if not isinstance(lr, list | tuple):
             return self.get_last_lr([lr])[0]
         floors = (of_group("min_lr", self.min_lr, group, len(lr)) for group in range(len(lr)))
@@ -143,7 +157,8 @@ def _reduced(lr: Scalar, reductions: Tensor, factor: Scalar, floor: Scalar, eps:
     def lower(lr: Array) -> Array:
         return jnp.maximum(lr * as_float(factor), as_float(floor))
 
-    # A reduction that is too small to be made is never followed by one that is made.
+    # Stops at the first reduction of at most eps: the rate then stays, so all later reductions
+    # would be too small as well.
     return lax.while_loop(
         lambda at: (at[0] < reductions) & (at[1] - lower(at[1]) > eps),
         lambda at: (at[0] + 1, lower(at[1])),

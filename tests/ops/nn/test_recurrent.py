@@ -89,6 +89,16 @@ def test_packed_input_by_keyword(make):
     check_call(ops.lstm, torch.lstm, Call(*call.args[:2], **keywords))
 
 
+def test_a_packed_input_with_room_to_spare(make):
+    call = packed(make, "lstm")
+    data, batch_sizes, *rest = interop.from_torch(call.args)
+    spare = jnp.pad(data, ((0, 3), (0, 0)), constant_values=jnp.nan), jnp.pad(batch_sizes, (0, 2))
+    output, *states = ops.lstm(*spare, *rest, padded=True)
+    assert_matches((output[:-3], *states), torch.lstm(*call.args))
+    assert not output[-3:].any()
+    assert_refused(ops.lstm, *spare, *rest, match="batch_sizes must fall")
+
+
 def test_bad_batch_sizes(make):
     call = packed(make, "rnn_relu", torch.tensor([4, 1, 3, 3]))
     assert_refused(ops.rnn_relu, *interop.from_torch(call.args), match="batch_sizes must fall")

@@ -1,6 +1,8 @@
 """The derivatives of gamma and Dirichlet draws, against exact values and PyTorch's."""
 
+import decimal
 import functools
+from decimal import Decimal
 
 import jax
 import jax.numpy as jnp
@@ -44,10 +46,12 @@ TestAgainstPyTorch = suite(
 
 def exact_gamma(alpha, x):
     """The series of the lower incomplete gamma function, differentiated term by term."""
-    with mp.workdps(50):
-        alpha, x = mp.mpf(float(alpha)), mp.mpf(float(x))
-        term, score, total, n = x / alpha, mp.digamma(alpha + 1) - mp.log(x), 0, 1
-        while term > 1e-30 * abs(total):
+    alpha, x = float(alpha), float(x)
+    with mp.workdps(50), decimal.localcontext(prec=50):  # Decimal adds far faster than mpmath.
+        score = Decimal(str(mp.digamma(mp.mpf(alpha) + 1) - mp.log(x)))
+        alpha, x = Decimal(alpha), Decimal(x)
+        term, total, n = x / alpha, 0, 1
+        while term > abs(total) / Decimal("1e30"):
             total += term * score
             term, score, n = term * x / (alpha + n), score + 1 / (alpha + n), n + 1
         return float(total)

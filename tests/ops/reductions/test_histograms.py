@@ -24,6 +24,7 @@ from tests.harness import (
     suite,
     x64_for,
 )
+from tests.harness.programs import count_compiles
 
 LARGE = 5000
 EXACT = (0, 0)
@@ -140,12 +141,12 @@ def test_a_range_wider_than_the_largest_float_is_refused():
     assert_refused(ops.histogramdd, np.float32([[-3e38], [3e38]]), 4, match="finite")
 
 
-def test_a_new_range_does_not_compile(caplog):
+def test_a_new_range_does_not_compile():
     points = jnp.zeros((3, 1))
     ops.histogramdd(points, 2, [0.0, 1.0])
-    with jax.log_compiles():
+    with count_compiles() as compiles:
         ops.histogramdd(points, 2, [-1.0, 2.5])
-    assert not caplog.records
+    assert not compiles
 
 
 def test_counts_go_past_the_integers_of_float32():

@@ -1,0 +1,1 @@
+"""Attention, and the transformer's fused layers."""

@@ -1,0 +1,1 @@
+"""Convolutions, and the patches that they read."""

@@ -1,0 +1,1 @@
+"""What every optimizer shares: the base class, and its adapter to Optax."""

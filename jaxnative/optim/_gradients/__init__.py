@@ -1,0 +1,1 @@
+"""The joint norm of all gradients, and clipping."""

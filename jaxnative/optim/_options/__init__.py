@@ -1,0 +1,1 @@
+"""The checks on constructor arguments, and the values that each hyperparameter may take."""
