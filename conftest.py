@@ -1,7 +1,9 @@
 """Settings for the whole suite, docstring examples included."""
 
 import gc
+import itertools
 import zlib
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -44,9 +46,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
-    compiler.set_quick(
-        not (item.config.getoption("--optimised") or item.get_closest_marker("optimised"))
-    )
+    is_quick = not (item.config.getoption("--optimised") or item.get_closest_marker("optimised"))
+    compiler.set_quick(is_quick)
+    compiler.set_quick_tracing(is_quick)
 
 
 _OPTIMISED = jax.make_user_context(False)
@@ -101,13 +103,18 @@ def _names_for_examples(doctest_namespace):
     )
 
 
-_TESTS_BETWEEN_CLEARS = 200
-_tests_run = 0
+_MAPPINGS = Path("/proc/self/maps")
+_MOST_MAPPINGS = 40_000
+_tests_run = itertools.count(1)
 
 
 def pytest_runtest_teardown():
-    # Each compiled program holds memory mappings, of which a process may have only so many.
-    global _tests_run
-    _tests_run += 1
-    if _tests_run % _TESTS_BETWEEN_CLEARS == 0:
+    # Each compiled program holds memory mappings, and Linux lets a process have 65,530. Clearing
+    # any sooner would compile the common small programs again for nothing.
+    count = next(_tests_run)
+    if _MAPPINGS.exists():
+        is_full = count % 10 == 0 and _MAPPINGS.read_bytes().count(b"\n") > _MOST_MAPPINGS
+    else:
+        is_full = count % 200 == 0
+    if is_full:
         jax.clear_caches()

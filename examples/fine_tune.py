@@ -1,9 +1,10 @@
-"""Fine-tunes a Hugging Face language model in JAX, and generates with the result in PyTorch.
+"""Fine-tunes a Hugging Face language model in JAX, and generates with the result.
 
 Needs torch and transformers. The default model is downloaded on first use (350 MB).
 """
 
 import argparse
+import dataclasses
 import functools
 import math
 import sys
@@ -49,6 +50,7 @@ def option_parser(name: str, description: str | None, lr: float) -> argparse.Arg
     add("--batch", type=int, default=4, help=default)
     add("--length", type=int, default=64, help=f"of a sequence, in tokens; {default}")
     add("--lr", type=float, default=lr, help=default)
+    add("--prompt", help="to generate from; default: the start of the held-out text")
     add("--seed", type=int, default=0, help=default)
     add("--plot", type=Path, default=plot, metavar="FILE", help=default)
     add("--save", type=Path, metavar="DIR", help="a folder for from_pretrained to read")
@@ -108,7 +110,9 @@ def loss_of(params: Params, model: export.Model, ids: Array, key: Array | None =
     return loss
 
 
-def fine_tune(module: Any, train: Tokens, held_out: Tokens, options: argparse.Namespace) -> Params:
+def fine_tune(
+    module: Any, train: Tokens, held_out: Tokens, options: argparse.Namespace
+) -> export.Model:
     # One has dropout and the other none. They take the same params.
     training, evaluating = (convert(module.train(mode), options.length) for mode in (True, False))
     optimizer = optim.AdamW(lr=lambda count: options.lr * (1 - count / options.steps))
@@ -129,7 +133,7 @@ def fine_tune(module: Any, train: Tokens, held_out: Tokens, options: argparse.Na
         return loss
 
     train_and_plot(advance, lambda: evaluate(params), options)
-    return training.state_dict(params)
+    return dataclasses.replace(training, params=params)
 
 
 def train_and_plot(
@@ -158,36 +162,38 @@ def train_and_plot(
     return losses
 
 
-def generate(module: Any, tokenizer: Any, prompt: Sequence[int]) -> str:
-    room = positions_of(module)
-    ids = torch.tensor([prompt[-(room // 2) :]])
-    result = module.generate(
+def print_sample(
+    module: Any, tuned: export.Model, tokenizer: Any, unseen: Sequence[int], options: Any
+) -> None:
+    """Generates with the weights of ``tuned``, from ``--prompt`` or the start of ``unseen``."""
+    half = positions_of(module) // 2
+    prompt = tokenizer(options.prompt).input_ids if options.prompt else unseen[:PROMPT_TOKENS]
+    ids, new = np.array([prompt[-half:]]), min(NEW_TOKENS, half)
+    generator = export.generator(module, ids.size + new, share=tuned)
+    tokens = generator.generate(
         ids,
-        attention_mask=torch.ones_like(ids),
-        max_new_tokens=min(NEW_TOKENS, room // 2),
+        attention_mask=np.ones_like(ids),
+        max_new_tokens=new,
         do_sample=True,
-        pad_token_id=tokenizer.eos_token_id,
+        key=jax.random.key(options.seed),
     )
-    return str(tokenizer.decode(result[0], skip_special_tokens=True))
+    print(f"\nGenerated:\n{tokenizer.decode(tokens[0].tolist(), skip_special_tokens=True)}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = option_parser("fine_tune", __doc__, lr=1e-4)
-    parser.add_argument("--prompt", help="default: the start of the held-out text")
-    options = parse_options(parser, arguments)
+    options = parse_options(option_parser("fine_tune", __doc__, lr=1e-4), arguments)
     text, module, tokenizer = read_inputs(options)
     train, held_out = split(tokenizer(text, verbose=False).input_ids, options.length)
     print(f"{len(train):,} tokens to train on, and {len(held_out):,} held out.")
 
-    module.load_state_dict(interop.to_torch(fine_tune(module, train, held_out, options)))
+    tuned = fine_tune(module, train, held_out, options)
 
     if options.save:
+        module.load_state_dict(interop.to_torch(tuned.state_dict()))
         module.save_pretrained(options.save)
         tokenizer.save_pretrained(options.save)
         print(f"Saved the model in {options.save}.")
-    prompt = tokenizer(options.prompt).input_ids if options.prompt else held_out[:PROMPT_TOKENS]
-    torch.manual_seed(options.seed)
-    print(f"\nGenerated in PyTorch:\n{generate(module, tokenizer, list(map(int, prompt)))}")
+    print_sample(module, tuned, tokenizer, held_out.tolist(), options)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ Needs torch, transformers and peft. The default model is downloaded on first use
 """
 
 import argparse
+import dataclasses
 import functools
 import re
 import sys
@@ -24,6 +25,7 @@ from examples.fine_tune import (
     Params,
     option_parser,
     parse_options,
+    print_sample,
     read_inputs,
     train_and_plot,
 )
@@ -104,8 +106,10 @@ def make_step(model: export.Model, optimizer: optim.Optimizer[Any]) -> Callable[
     return step
 
 
-def train_adapters(module: Any, train: Rows, held_out: Rows, options: argparse.Namespace) -> Any:
-    """Trains the module's adapters, and returns each step's loss."""
+def train_adapters(
+    module: Any, train: Rows, held_out: Rows, options: argparse.Namespace
+) -> tuple[export.Model, Any]:
+    """The model with its trained adapters, and each step's loss."""
     training = with_remat(convert(module.train(), options.length), module)
     evaluating = convert(module.eval(), options.length, share=training)
     optimizer = optim.AdamW(lr=lambda count: options.lr * (1 - count / options.steps))
@@ -125,8 +129,7 @@ def train_adapters(module: Any, train: Rows, held_out: Rows, options: argparse.N
         return loss
 
     losses = train_and_plot(advance, lambda: held_out_loss(params, buffers), options)
-    module.load_state_dict(interop.to_torch(params), strict=False)
-    return losses
+    return dataclasses.replace(training, params=params, buffers=buffers), losses
 
 
 def read_options(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -144,13 +147,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     module = with_adapters(base, options)
     module.print_trainable_parameters()
 
-    train_adapters(module, train, held_out, options)
+    tuned, _ = train_adapters(module, train, held_out, options)
 
+    module.load_state_dict(interop.to_torch(tuned.params), strict=False)
     module.save_pretrained(options.save, save_embedding_layers=False)
     print(f"Saved the adapters in {options.save}, for peft.PeftModel.from_pretrained.")
+    print_sample(module, tuned, tokenizer, held_out[0], options)
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         main()
     except InputError as error:

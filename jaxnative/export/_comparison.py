@@ -12,18 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnative._core.errors import entry_point
+from jaxnative.export import runtime
 from jaxnative.export._capture import reference
 from jaxnative.export._capture.example import Example, example_for
 from jaxnative.export._capture.top_call import held_tensors
-from jaxnative.export._capture.tracing import capture
-from jaxnative.export._convert import check_torch_version, from_torch, make_model
+from jaxnative.export._convert import check_torch_version, from_torch, make_model, program_of
 from jaxnative.export._emit.evaluator import Watcher
 from jaxnative.export._inputs import shapes_at
 from jaxnative.export._ir.graph import Node, leaves
 from jaxnative.export._ir.sizes import Sizes
 from jaxnative.export._model import Model, watched
-from jaxnative.export._prepare import checked_losses, prepare
-from jaxnative.export.runtime._registry import REGISTERED
+from jaxnative.export._prepare import checked_losses
+from jaxnative.export._rules.rule import draws
 from jaxnative.interop._tensors import array_from_tensor
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def compare(
     dropouts, findings = reference.Dropouts(), _Findings()
     with dropouts.off():
         findings.of_nodes(module, example, checked_losses(allow))
-        model = from_torch(callee, example.args, example.kwargs, allow=allow)
+        model = from_torch(callee, args, kwargs, allow=allow)
         findings.of_calls(model, module, example, "", _CALLS)
         for where, smaller in _with_sizes_of_one(model, example):
             findings.of_calls(model, module, smaller, where, 1)
@@ -119,6 +119,12 @@ def compare(
     return Comparison(
         errors, findings.gradients, first_off, tolerance, tuple(dict.fromkeys(findings.skipped))
     )
+
+
+def _weighed(result: Any, mix: Any) -> Any:
+    if isinstance(result, runtime.Padded):  # Its real entries come first.
+        result = runtime.resize_padding(result.array, mix.shape)
+    return jnp.vdot(mix, result).real
 
 
 def _error(ours: Any, theirs: Any, least_scale: float = 0.0) -> float:
@@ -185,8 +191,11 @@ class _Findings:
         self.skipped: list[str] = []
 
     def of_nodes(self, module: torch.nn.Module, example: Example, allow: frozenset[str]) -> None:
-        recording, exported = capture(module, example, {}, allow, REGISTERED)
-        model = make_model(prepare(recording, REGISTERED, allow), recording.stored)
+        program, (recording, exported) = program_of(module, example, {}, allow)
+        if exported is None:
+            self.skipped.append("each operator, since the model has branches or transforms")
+            return
+        model = make_model(program, recording.stored)
         with reference.restoring(module):
             theirs = reference.results_of_nodes(exported, example)
         operators = {
@@ -220,6 +229,8 @@ class _Findings:
     def of_calls(
         self, model: Model, module: torch.nn.Module, example: Example, where: str, count: int
     ) -> None:
+        if any(node.regions and draws(node) for node in model._program.graph.nodes):
+            return self.skipped.append(_OTHER_DRAWS)
         buffers = model.buffers
         with reference.restoring(module):
             for number in range(count):
@@ -293,9 +304,7 @@ class _Findings:
                 [inputs.get(place, x) for place, x in enumerate(given)], nesting
             )
             results = leaves(watched(model, params, buffers, args, kwargs, theirs.replay())[0])
-            return sum(
-                jnp.vdot(_host(mix), results[place]).real for place, mix in theirs.mixes.items()
-            )
+            return sum(_weighed(results[place], _host(mix)) for place, mix in theirs.mixes.items())
 
         try:
             ours = jax.jit(jax.grad(mixed, (0, 1)))(
@@ -365,7 +374,7 @@ class _TorchCall:
             self._given = [x.clone() if torch.is_tensor(x) else x for x in self._before]
             args, kwargs = tree_unflatten(self._given, nesting)
             with reference.recording_draws() as self._draws:
-                outputs = tree_leaves(example.callee(module)(*args, **kwargs))
+                outputs = tree_leaves(example.plain(example.callee(module))(*args, **kwargs))
         generator = torch.Generator().manual_seed(0)
         self.mixes = {
             place: torch.randn(y.shape, generator=generator).to(y)

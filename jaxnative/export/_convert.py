@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,19 +14,20 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxnative._core.errors import BAD_INPUT, entry_point
-from jaxnative.export._capture.example import example_for
+from jaxnative.export._capture.example import Example, example_for
 from jaxnative.export._capture.recapture import Recapture
-from jaxnative.export._capture.tracing import capture
+from jaxnative.export._capture.tracing import Captured, NeedsValues, capture
 from jaxnative.export._control.stacking import stack_layers
 from jaxnative.export._ir.program import Program, Role
-from jaxnative.export._ir.sizes import Sizes
+from jaxnative.export._ir.sizes import Sizes, symbols_of
 from jaxnative.export._model import Model, from_arrays
-from jaxnative.export._passes.pipeline import STEP_COUNTER
+from jaxnative.export._passes.bind import UnsupportedError
+from jaxnative.export._passes.pipeline import STEP_COUNTER, lower
 from jaxnative.export._prepare import checked_losses, prepare
 from jaxnative.export._read.archive import opened
 from jaxnative.export._read.fx import read_exported
 from jaxnative.export._read.recording import Recording, Stored
-from jaxnative.export._running import trace
+from jaxnative.export._running import trace, usual_case
 from jaxnative.export.runtime._registry import REGISTERED
 from jaxnative.interop._stacking import stack
 
@@ -75,17 +77,15 @@ def from_torch(
     check_torch_version()
     if not isinstance(share, Model | None):
         raise TypeError(f"share must be a Model, got a {type(share).__name__}")
-    losses, recapture = checked_losses(allow), None
+    losses = checked_losses(allow)
     if isinstance(module, torch.export.ExportedProgram):
         if any(each is not None for each in (args, kwargs, dynamic_shapes, autocast)):
             raise TypeError("an ExportedProgram takes no args, kwargs, dynamic_shapes or autocast")
         recording = read_exported(module, REGISTERED)
+        program = prepare(recording, REGISTERED, losses)
     else:
         module, example = example_for(module, args, kwargs, autocast)
-        recording = capture(module, example, dynamic_shapes, losses, REGISTERED).recording
-        if recording.signature.example:
-            recapture = Recapture(module, example, dynamic_shapes, losses)
-    program = dataclasses.replace(prepare(recording, REGISTERED, losses), recapture=recapture)
+        program, (recording, _) = program_of(module, example, dynamic_shapes, losses)
     if share is None:
         return make_model(program, recording.stored)
     return _sharing(program, recording.stored, share)
@@ -109,6 +109,35 @@ def load(path: str | os.PathLike[str], *, allow: str | Iterable[str] = ()) -> Mo
     losses = checked_losses(allow)
     with opened(path) as recording:
         return make_model(validated(recording, losses), recording.stored)
+
+
+def program_of(
+    module: torch.nn.Module, example: Example, dynamic_shapes: Any, allow: frozenset[str]
+) -> tuple[Program, Captured]:
+    """If the model needs values that no graph can leave open, it takes the example's."""
+    arguments = module, example, dynamic_shapes, allow, REGISTERED
+    with contextlib.suppress(NeedsValues):
+        captured = capture(*arguments)
+        program = prepare(captured.recording, REGISTERED, allow)
+        if not _padding_refusal(program):
+            recapture = Recapture(*arguments[:4]) if program.signature.example else None
+            return dataclasses.replace(program, recapture=recapture), captured
+    captured = capture(*arguments, fixes_values=True)
+    program = prepare(captured.recording, REGISTERED, allow)
+    if refusal := _padding_refusal(program):
+        raise refusal
+    return program, captured
+
+
+def _padding_refusal(program: Program) -> UnsupportedError | None:
+    """Why its sizes that depend on values cannot be padded, if it has any and they cannot."""
+    types = (x.type for node in program.graph.walk() for x in node.results if x.type)
+    if symbols_of(*(size for x in types for size in x.shape)) - program.signature.example.keys():
+        try:
+            lower(program, usual_case(program, {}))
+        except UnsupportedError as error:
+            return error
+    return None
 
 
 def check_torch_version() -> None:

@@ -3,9 +3,11 @@
 import itertools
 import math
 import string
+from pathlib import PurePath
 from typing import Any
 
 from jaxnative._core.dtypes import Kind, canonical, kind_of
+from jaxnative.export._capture.branching.example_values import FIXED
 from jaxnative.export._ir.graph import Value
 from jaxnative.export._ir.program import Program
 from jaxnative.export._ir.sizes import SYMBOL, Expr, Size
@@ -46,12 +48,20 @@ def describe(program: Program) -> list[str]:
     inputs = [f"{name}: {nest.build(leaves)!r}" for name, nest in signature.arguments.items()]
     shapes = [program.weights[name].value.tensor.shape for name in program.trained]
     count, buffers = sum(map(math.prod, shapes)), len(program.weights) - len(shapes)  # type: ignore[arg-type]
+    fixing = _fixing_lines(program)
     return [
         f"inputs: {', '.join(inputs)}",
         f"outputs: {program.outputs.build(map(shown, program.graph.outputs))!r}",
         f"mode: {_mode(program)}",
         f"parameters: {count:,} in {len(shapes)} arrays, and {buffers} buffers",
+        *[f"fixed by the example: the values read at {', '.join(fixing)}"] * bool(fixing),
     ]
+
+
+def _fixing_lines(program: Program) -> list[str]:
+    checks = (node for node in program.graph.walk() if node.op == "check")
+    lines = (node.origin.line for node in checks if node.kwargs["message"].startswith(FIXED))
+    return list(dict.fromkeys(PurePath(line).name for line in lines))
 
 
 def _mode(program: Program) -> str:

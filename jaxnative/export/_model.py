@@ -348,7 +348,7 @@ def watched(
 
 
 def _nested(program: Program, results: list[Any]) -> Any:
-    remaining = iter(results)
+    remaining = (x.trim() if isinstance(x, runtime.Padded) else x for x in results)
     return program.outputs.build(
         next(remaining) if is_computed(x) else x for x in program.graph.outputs
     )

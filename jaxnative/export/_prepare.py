@@ -14,7 +14,7 @@ from jaxnative.export._ir.program import Program, Role, Signature, Weight
 from jaxnative.export._ir.sizes import Sizes
 from jaxnative.export._ir.verifier import verify
 from jaxnative.export._passes.backward import outline_backwards
-from jaxnative.export._passes.bind import REGISTERED, bind, obstacles
+from jaxnative.export._passes.bind import REGISTERED, UnsupportedError, bind, obstacles
 from jaxnative.export._passes.flatten import flatten
 from jaxnative.export._passes.functionalize import REQUIRES_GRAD, Functional, functionalize
 from jaxnative.export._passes.simplify import without_boundaries, without_dead_code
@@ -25,10 +25,6 @@ from jaxnative.export._rules.rule import rule_of
 LOSSES = ("graph_gradient", "lost_writes", "python_random", "python_state")
 """What ``allow=`` may name."""
 LARGEST_LITERAL = 64
-
-
-class UnsupportedError(ValueError):
-    """The model has operators or sizes that cannot be converted."""
 
 
 def checked_losses(allow: str | Iterable[str]) -> frozenset[str]:
@@ -122,10 +118,11 @@ def _bound(recording: Recording, registered: Collection[str]) -> tuple[Graph, li
         for leaf in recording.signature.leaves.values()
         if leaf.number
     }
-    graph, guards = flatten(recording.graph, numbers, has_modes=recording.has_modes)
+    graph, guards = flatten(
+        recording.graph, numbers, recording.signature.example, has_modes=recording.has_modes
+    )
     find = functools.partial(
         obstacles,
-        symbols=frozenset(recording.signature.example),
         registered=registered,
         writing=set(filter(_is_known_to_write, registered)),
     )

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import jax
 
+from jaxnative._core.errors import BAD_INPUT
 from jaxnative.export import _inputs
 from jaxnative.export._emit.evaluator import ShapeMismatchError
 from jaxnative.export._ir.program import Program
@@ -139,7 +140,7 @@ def _is_alike(program: Program, sizes: Sizes) -> bool:
     try:
         usual = plain(program, sizes, Sizes(program.signature.example))
         return _text(usual) == _text(with_fitting_program(program, shapes, plain))
-    except ValueError:  # The model itself refuses these sizes, or the graph does not fit them.
+    except BAD_INPUT:  # The model itself refuses these sizes, or the graph does not fit them.
         return False
 
 

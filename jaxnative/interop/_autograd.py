@@ -120,7 +120,7 @@ class _Call:
     x64: bool = dataclasses.field(default_factory=lambda: jax.enable_x64.value)
 
     def take_primals(self) -> list[Array]:
-        """The arrays that need a gradient. The call drops them, as autograd saves their tensors."""
+        """Removes and returns the arrays that need a gradient. Autograd saves their tensors."""
         pairs = list(zip(self.arrays, self.needs_grad, strict=True))
         self.arrays = [None if needed else x for x, needed in pairs]
         return [x for x, needed in pairs if needed]
@@ -148,7 +148,8 @@ def _forward(ctx: Any, call: _Call, *tensors: torch.Tensor) -> tuple[torch.Tenso
         return tuple(_to_tensor(x, device) for x in call([]))
     arrays, pullback = linearize(call, call.take_primals())
     results = tuple(_to_tensor(x, device) for x in arrays)
-    # The residuals ride on a saved tensor, so that autograd frees them when it frees its own.
+    # The pullback, with its residuals, is an attribute of a saved tensor, so that autograd frees it
+    # with the other saved tensors.
     carrier = torch.empty(0)
     vars(carrier)["pullback"] = pullback
     ctx.save_for_backward(
@@ -171,8 +172,9 @@ def _backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | Non
         return linearize(call, primals)[1](grads)
 
     with jax.enable_x64(call.x64):
-        # A higher derivative needs the gradient as a function of the inputs too. And hooks on
-        # saved tensors, as in torch.utils.checkpoint, may give back a copy of the carrier.
+        # The forward pass is repeated in two cases. A higher derivative needs the gradient as a
+        # function of the inputs too. And hooks on saved tensors, as in torch.utils.checkpoint, may
+        # return a copy of the carrier, which has no pullback.
         if torch.is_grad_enabled() or pullback is None:
             found = as_torch(run_again)(primals, list(grads))
         else:

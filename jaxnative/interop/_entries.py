@@ -15,9 +15,9 @@ from jaxnative.interop._matching import Link
 from jaxnative.interop._records import Record, Rule
 from jaxnative.interop._rounding import lost_value
 from jaxnative.interop._tensors import from_torch, to_torch
-from jaxnative.optim._base import Optimizer, resolve_groups, zero_state
-from jaxnative.optim._order import write_vectors
-from jaxnative.optim._state import Parameters
+from jaxnative.optim._base.optimizer import Optimizer, resolve_groups, zero_state
+from jaxnative.optim._state.order import write_vectors
+from jaxnative.optim._state.parameters import Parameters
 
 Entry: TypeAlias = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from jax import Array
 
 from jaxnative.tensors._nested import NestedTensor, assemble, check_sizes
-from jaxnative.tensors._packing import corner
+from jaxnative.tensors._packing import component_slice
 
 if TYPE_CHECKING:
     import torch
@@ -27,7 +27,7 @@ def nested_from_torch(
     capacity = [max(column, default=0) for column in sizes.T.tolist()]
     values = torch.zeros(len(parts), *capacity, dtype=tensor.dtype, device=tensor.device)
     for index, part in enumerate(parts):
-        values[corner(index, part.shape)] = part
+        values[component_slice(index, part.shape)] = part
     return assemble(copy(name, values), copy(name, sizes))
 
 
@@ -39,5 +39,5 @@ def nested_to_torch(
 
     values, sizes = copy(name, tensor.values), copy(name, tensor.sizes)
     check_sizes(tensor.sizes, tensor.values.shape, f"{name}.sizes")
-    parts = [values[corner(*entry)] for entry in enumerate(sizes.tolist())]
+    parts = [values[component_slice(*entry)] for entry in enumerate(sizes.tolist())]
     return torch.nested.nested_tensor(parts, dtype=values.dtype, device="cpu")

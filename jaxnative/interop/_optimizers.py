@@ -31,15 +31,15 @@ from jaxnative.interop._records import (
     rule_of,
     write_record,
 )
-from jaxnative.interop._schedules import check_course, has_scheduler, read_rates
+from jaxnative.interop._schedules import check_matches_checkpoint, has_scheduler, read_rates
 from jaxnative.optim._adafactor import Adafactor
 from jaxnative.optim._adam import Adam
-from jaxnative.optim._base import Optimizer, options_at, resolve_groups
-from jaxnative.optim._checks import whole
-from jaxnative.optim._schedule_functions import Schedule
-from jaxnative.optim._scheduler import LAST_EPOCH, LRScheduler
-from jaxnative.optim._slots import Options, S
-from jaxnative.optim._state import Parameters
+from jaxnative.optim._base.optimizer import Optimizer, options_at, resolve_groups
+from jaxnative.optim._options.checks import whole
+from jaxnative.optim._schedules.functions import Schedule
+from jaxnative.optim._schedules.scheduler import LAST_EPOCH, LRScheduler
+from jaxnative.optim._state.parameters import Parameters
+from jaxnative.optim._state.slots import Options, S
 from jaxnative.optim.lr_scheduler._base import Curve, Group
 
 _COUNT = whole(0, LAST_EPOCH)
@@ -113,7 +113,7 @@ def optimizer_from_torch(
     opt, state = read_optimizer(rule, state_dict["state"], model, groups, options, scheduler, count)
     if is_scheduled:
         current = options_at(opt, resolve_groups(opt, model).options, state.count)
-        check_course(records, current, int(state.count))
+        check_matches_checkpoint(records, current, int(state.count))
     return opt, state
 
 
@@ -202,7 +202,9 @@ def optimizer_to_torch(
     """
     check_state(optimizer, state)
     groups = [group.select for group in optimizer.groups if isinstance(group.select, TorchGroup)]
-    model = _mirrored(optimizer, state, groups) if params is None else Parameters(params)
+    model = (
+        _parameters_from_state(optimizer, state, groups) if params is None else Parameters(params)
+    )
     leaves = _by_name(model)
     dtypes = {name: leaf.dtype for name, leaf in leaves.items()}
     if params is None and groups:
@@ -261,7 +263,10 @@ def write_optimizer(
     groups: Sequence[TorchGroup],
     dtypes: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """The ``state_dict``, once the parameters are matched. ``dtypes`` has theirs in PyTorch."""
+    """The ``state_dict``, once the parameters are matched.
+
+    ``dtypes`` has each parameter's dtype in PyTorch, by name.
+    """
     rule, links = type(optimizer), _links(groups, model)
     check_transposes(optimizer, model, links)
     membership, options = resolve_groups(optimizer, model)
@@ -274,7 +279,9 @@ def write_optimizer(
     return {"state": write_entries(rule, model, state, links, dtypes), "param_groups": records}
 
 
-def _mirrored(optimizer: Optimizer[Any], state: Any, groups: Sequence[TorchGroup]) -> Parameters:
+def _parameters_from_state(
+    optimizer: Optimizer[Any], state: Any, groups: Sequence[TorchGroup]
+) -> Parameters:
     """A tree with the names and shapes of the parameters."""
     slot = optimizer._slots.trees[0]
     model = Parameters(getattr(state, slot), f"state.{slot}")
@@ -296,7 +303,8 @@ def _own_records(optimizer: Optimizer[Any], model: Parameters, names: list[str])
     for group, run in itertools.groupby(names, lambda name: group_of.get(name, 0)):
         members, lr = list(run), options[group]["lr"]
         record = {"params": [next(numbers) for _ in members], "param_names": members}
-        # Loading replaces the groups, in which PyTorch's scheduler expects to find these.
+        # load_state_dict replaces the param_groups, so they must hold the keys that PyTorch's
+        # scheduler keeps there, such as initial_lr.
         if isinstance(optimizer.scheduler, Curve) and not callable(lr):
             record |= optimizer.scheduler._group_keys(Group(lr, group, len(options)))
         records.append(record)

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 from jaxnative import optim
 from jaxnative.interop._matching import TorchGroup
-from jaxnative.optim._base import Optimizer, option_names
+from jaxnative.optim._base.optimizer import Optimizer, option_names
 from jaxnative.optim._groups import GROUP_OPTIONS, ParamGroup
-from jaxnative.optim._slots import Options
+from jaxnative.optim._state.slots import Options
 
 Record: TypeAlias = Mapping[str, Any]
 Rule: TypeAlias = type[Optimizer[Any]]
@@ -36,27 +36,30 @@ def records_of(state_dict: Record) -> Sequence[Record]:
     return records
 
 
-def _marks(rule: Rule) -> set[str]:
-    """The keys that a rule's records have, however old they are."""
+def _required_keys(rule: Rule) -> set[str]:
+    """The keys that this optimizer's ``param_groups`` have in every version of PyTorch."""
     keys = {"params", *shared_options(rule)} - {"maximize"}
-    # Without one more, these two would pass for any optimizer with betas, such as LAMB.
+    # Adamax and RAdam need one extra key each, or they would match any optimizer with betas, such
+    # as LAMB.
     if rule is optim.Adamax:
         return keys | {"foreach"}
     return keys if rule is optim.RAdam else keys - {"decoupled_weight_decay"}
 
 
 def rule_of(state_dict: Record) -> Rule:
-    """A ``state_dict`` does not name its optimizer, but its options do. AdamW counts as Adam."""
+    """Infers the optimizer's class from a ``state_dict``'s options. AdamW counts as Adam."""
     records = records_of(state_dict)
     keys = [key for record in records[:1] for key in record if all(key in own for own in records)]
-    fitting = [rule for rule in RULES.values() if _marks(rule) <= set(keys)]
+    fitting = [rule for rule in RULES.values() if _required_keys(rule) <= set(keys)]
     if not fitting:
         raise ValueError(
             f"the checkpoint is from none of {', '.join(RULES)}: its groups have {keys}"
         )
-    rule = max(fitting, key=lambda rule: (len(_marks(rule) - {"foreach"}), rule is optim.Adam))
-    # RAdam had the same options as Adamax until it gained decoupled_weight_decay, which it did
-    # before either gained capturable.
+    rule = max(
+        fitting, key=lambda rule: (len(_required_keys(rule) - {"foreach"}), rule is optim.Adam)
+    )
+    # An old RAdam has the same options as Adamax, so only the slots tell them apart. RAdam gained
+    # decoupled_weight_decay before either gained capturable.
     if rule is optim.Adamax and "capturable" not in keys:
         slots = {key for entry in state_dict["state"].values() for key in entry}
         if not slots:
@@ -86,7 +89,7 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """An option without tensors or lists."""
+    """An option's value, with tensors as Python numbers and lists as tuples."""
     if isinstance(value, tuple | list):
         return tuple(map(_plain, value))
     return value.item() if hasattr(value, "item") else value
@@ -99,7 +102,8 @@ def read_options(rule: Rule, record: Record, decoupled: bool | None = None) -> O
             raise ValueError(f"decoupled_weight_decay is {decoupled}, but {rule.__name__} has none")
         return options
     recorded = record.get("decoupled_weight_decay", decoupled)
-    # NAdam and RAdam had only coupled decay until they recorded the choice, but AdamW had not.
+    # An old checkpoint lacks this key. Its decay was then coupled in NAdam and RAdam, but an Adam
+    # checkpoint may be from AdamW.
     if recorded is None and options["weight_decay"] and issubclass(rule, optim.Adam):
         raise ValueError(
             f"the checkpoint does not say how its weight_decay of {options['weight_decay']} "
@@ -142,7 +146,7 @@ def check_decay(records: Sequence[Record], target: str) -> None:
 
 
 def write_record(rule: Rule, group: TorchGroup, members: Mapping[str, Options]) -> dict[str, Any]:
-    """The group's record with its members' options, on which they must agree."""
+    """The group's ``param_groups`` entry. All of its parameters must have the same options."""
     names = shared_options(rule)
     written = {name: {key: _plain(own[key]) for key in names} for name, own in members.items()}
     first, shared = next(iter(written.items()), ("", {}))

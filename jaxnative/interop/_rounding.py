@@ -16,7 +16,7 @@ _MOST_ERROR = 0.01
 def lost_value(slot: str, values: np.ndarray[Any, Any], dtype: Any) -> float | None:
     """An element that ``dtype`` would overflow on, or change by over 1%. None if there is none.
 
-    But for a divisor, that is 1% of the largest element.
+    For a slot in ``_DIVISORS`` that is 1% of the element itself, and otherwise 1% of the largest.
     """
     if jnp.finfo(dtype).minexp <= jnp.finfo(values.dtype).minexp:
         return None

@@ -24,13 +24,18 @@ from jaxnative.interop._optimizers import check_rule, check_state, read_optimize
 from jaxnative.interop._plateaus import plateau_progress
 from jaxnative.interop._records import RULES, Rule, check_decay, read_options
 from jaxnative.interop._scalers import scaler_from_torch, scaler_to_torch
-from jaxnative.interop._schedulers import catch_up, check_scheduler, position, read_scheduler
+from jaxnative.interop._schedulers import (
+    advance_to_epoch,
+    check_scheduler,
+    read_progress,
+    read_scheduler,
+)
 from jaxnative.interop._schedules import has_scheduler
-from jaxnative.interop._tables import rehearsal
+from jaxnative.interop._tables import trial_copy
 from jaxnative.interop._tensors import from_torch
 from jaxnative.optim import GradScaler, Optimizer
-from jaxnative.optim._base import is_scheduled
-from jaxnative.optim._state import Parameters
+from jaxnative.optim._base.optimizer import is_scheduled
+from jaxnative.optim._state.parameters import Parameters
 from jaxnative.optim.lr_scheduler import ReduceLROnPlateau
 
 if TYPE_CHECKING:
@@ -106,8 +111,8 @@ def run_from_torch(
         if keep_lr:
             raise ValueError("pass scheduler or keep_lr, got both")
         check_scheduler(scheduler, optimizer, has_plateau=False)
-        trial = rehearsal(scheduler, optimizer, module)
-        every, count = position(trial, every, count)
+        trial = trial_copy(scheduler, optimizer, module)
+        every, count = read_progress(trial, every, count)
         ours, rates = read_scheduler(rule, trial, every, steps)
         options = [own | {"lr": lr} for own, lr in zip(options, rates, strict=True)]
     elif has_scheduler(optimizer.param_groups) and not keep_lr:
@@ -187,7 +192,7 @@ def run_to_torch(
     elif scheduler is not None:
         epoch = int(run.state.count) // getattr(run.opt.scheduler, "every", 1)
         stepped = [index for index, group in enumerate(groups) if group.links]
-        records = catch_up(scheduler, optimizer, module, epoch, records, stepped)
+        records = advance_to_epoch(scheduler, optimizer, module, epoch, records, stepped)
     optimizer.load_state_dict(saved | {"param_groups": records})
     overwrite(params | buffers, {**run.params, **run.buffers})
     if scaler is not None and run.scaler is not None:
@@ -195,7 +200,7 @@ def run_to_torch(
 
 
 def _rule(module: Any, optimizer: Any, scaler: Any) -> Rule:
-    """The optimizer's namesake, once all three are known to be of PyTorch's own classes."""
+    """The class here that matches ``optimizer``. Refuses arguments that are not PyTorch's."""
     import torch
 
     if not isinstance(module, torch.nn.Module):

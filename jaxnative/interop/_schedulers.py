@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from jaxnative.interop._records import Record, Rule
-from jaxnative.interop._schedules import is_rate_of, scheduled_rate, start_of_added
-from jaxnative.interop._tables import advance, rehearsal, tabulate
+from jaxnative.interop._schedules import initial_rate_of_added_group, is_rate_of, scheduled_rate
+from jaxnative.interop._tables import advance, tabulate, trial_copy
 from jaxnative.interop._translation import epoch_of, first_part, translate
-from jaxnative.optim._checks import whole
-from jaxnative.optim._scheduler import LAST_EPOCH, LRScheduler
+from jaxnative.optim._options.checks import whole
+from jaxnative.optim._schedules.scheduler import LAST_EPOCH, LRScheduler
 from jaxnative.optim.lr_scheduler._base import Curve
 
 _MOST_TABULATED = 2**22
@@ -37,8 +37,11 @@ def check_scheduler(scheduler: Any, optimizer: Any, *, has_plateau: bool) -> Non
         raise ValueError("scheduler drives another optimizer than the one given")
 
 
-def position(scheduler: Any, every: int | None, count: int | None) -> tuple[int, int]:
-    """The steps in an epoch, and the steps made. Skipped steps make PyTorch's counts fall short."""
+def read_progress(scheduler: Any, every: int | None, count: int | None) -> tuple[int, int]:
+    """``every`` and ``count``: the optimizer's steps in an epoch, and the steps made so far.
+
+    PyTorch's optimizer does not count skipped steps, so its counts are only a lower bound.
+    """
     entries, epoch = scheduler.optimizer.state.values(), epoch_of(scheduler)
     updates = max((int(entry.get("step", 0)) for entry in entries), default=0)
     if every is None and updates > epoch:
@@ -46,7 +49,8 @@ def position(scheduler: Any, every: int | None, count: int | None) -> tuple[int,
             f"the optimizer has made {updates} steps, but the scheduler {epoch}; pass every=, the "
             "steps in an epoch, or 1 if the scheduler only began later"
         )
-    # A few steps may have been skipped. If half were, the scheduler may be the faster of the two.
+    # A small shortfall is put down to skipped steps. At half or more, the scheduler may instead be
+    # advancing more often than the optimizer.
     if every is None and 2 * updates <= epoch:
         raise ValueError(
             f"the optimizer has counted {updates} steps and the scheduler {epoch}, which does not "
@@ -68,7 +72,7 @@ def position(scheduler: Any, every: int | None, count: int | None) -> tuple[int,
 def read_scheduler(
     rule: Rule, scheduler: Any, every: int, steps: int | None
 ) -> tuple[LRScheduler, list[float]]:
-    """Its counterpart, and the rate that each group starts from. It may step ``scheduler``."""
+    """The equivalent scheduler here, and each group's initial rate. May step ``scheduler``."""
     groups, epoch = scheduler.optimizer.param_groups, epoch_of(scheduler)
     # A group that was just added has no last rate.
     for index, (group, rate) in enumerate(zip(groups, scheduler.get_last_lr(), strict=False)):
@@ -80,7 +84,7 @@ def read_scheduler(
             )
     last = None if steps is None else whole(epoch * every, LAST_EPOCH)("steps", steps) // every
     ours = translate(scheduler, every)
-    if ours is not None and (rates := _starts(ours, scheduler, epoch * every)):
+    if ours is not None and (rates := _initial_rates(ours, scheduler, epoch * every)):
         return ours, rates
     if last is None:
         reason = "has no formula here" if ours is None else "has left its formula's course"
@@ -97,8 +101,8 @@ def read_scheduler(
     return tabulate(rule, scheduler, epoch, last, every), rates
 
 
-def _starts(ours: Curve, scheduler: Any, count: int) -> list[float] | None:
-    """The rates from which ``ours`` comes to the groups' present ones, or None if it does not."""
+def _initial_rates(ours: Curve, scheduler: Any, count: int) -> list[float] | None:
+    """The initial rates with which ``ours`` gives each group's present rate, or None."""
     groups = scheduler.optimizer.param_groups
     rates = [float(rate) for rate in first_part(scheduler).base_lrs]
     if len(rates) < len(groups) and ours._overwrites:
@@ -111,13 +115,13 @@ def _starts(ours: Curve, scheduler: Any, count: int) -> list[float] | None:
             scheduled_rate, ours, count=count, index=index, groups=len(groups)
         )
         if index == len(rates):
-            rates.append(start_of_added(group, rate_from))
+            rates.append(initial_rate_of_added_group(group, rate_from))
         if not is_rate_of(group, rate_from(rates[index])):
             return None
     return rates
 
 
-def catch_up(
+def advance_to_epoch(
     scheduler: Any,
     optimizer: Any,
     module: Any,
@@ -136,7 +140,7 @@ def catch_up(
             f"the scheduler is at epoch {epoch_of(scheduler)}, past the run's {epoch}; "
             "make a new optimizer and scheduler"
         )
-    advance(trial := rehearsal(scheduler, optimizer, module), behind)
+    advance(trial := trial_copy(scheduler, optimizer, module), behind)
     for index, (group, own) in enumerate(zip(trial.optimizer.param_groups, records, strict=True)):
         if index in trained and not is_rate_of(group, own["lr"]):
             raise ValueError(

@@ -8,9 +8,11 @@ import jax.numpy as jnp
 
 from jaxnative._core.types import Scalar
 from jaxnative.optim._groups import LearningRate
-from jaxnative.optim._schedule_functions import ScaledSchedule, Schedule
-from jaxnative.optim._scheduler import LRScheduler
-from jaxnative.optim._slots import Options
+
+# Stored pickles look for ScaledSchedule in this module, so it must stay imported here.
+from jaxnative.optim._schedules.functions import ScaledSchedule, Schedule
+from jaxnative.optim._schedules.scheduler import LRScheduler
+from jaxnative.optim._state.slots import Options
 
 Group: TypeAlias = Mapping[str, Any]
 """One of an optimizer's ``param_groups``."""
@@ -44,7 +46,7 @@ def read_rates(
             return scheduled_rate(scheduler, lr, count, index, len(groups))
 
         was_added = "initial_lr" not in group and has_scheduler(groups)
-        lr = start_of_added(group, rate_from) if was_added else _rates(group)[1]
+        lr = initial_rate_of_added_group(group, rate_from) if was_added else _rates(group)[1]
         rates.append(lr if schedule is None else ScaledSchedule(lr, schedule))
     return rates
 
@@ -54,10 +56,10 @@ def scheduled_rate(scheduler: LRScheduler, lr: float, count: int, index: int, gr
     return float(scheduler.options_at(jnp.int32(count), base, index, groups)["lr"])
 
 
-def start_of_added(group: Group, rate_from: Callable[[float], float]) -> float:
-    """For a group that joined in mid run, the initial rate that would have led to its present one.
+def initial_rate_of_added_group(group: Group, rate_from: Callable[[float], float]) -> float:
+    """For a group added in mid run, the initial rate that leads to its present one.
 
-    ``rate_from`` gives the present rate for an initial one, of which it is an affine function.
+    ``rate_from`` is the affine map from an initial rate to the present rate.
     """
     present, floor = float(group["lr"]), rate_from(0.0)
     slope = rate_from(1.0) - floor
@@ -72,17 +74,19 @@ def is_rate_of(group: Group, rate: Scalar) -> bool:
     return math.isclose(rate, present, rel_tol=_RELATIVE_ERROR, abs_tol=1e-7 * initial)
 
 
-def check_course(groups: Sequence[Group], options: Sequence[Options], count: int) -> None:
+def check_matches_checkpoint(
+    groups: Sequence[Group], options: Sequence[Options], count: int
+) -> None:
     """Refuses a schedule whose ``options`` at ``count`` are not those that the checkpoint has."""
     for index, (group, own) in enumerate(zip(groups, options, strict=True)):
-        if group["params"] and (message := _departure(group, own)):
+        if group["params"] and (message := _describe_mismatch(group, own)):
             raise ValueError(
                 f"in group {index}, at a count of {count}, {message}. To change course on purpose, "
                 "pass keep_lr=True, and then use dataclasses.replace(opt, scheduler=...)"
             )
 
 
-def _departure(group: Group, own: Options) -> str | None:
+def _describe_mismatch(group: Group, own: Options) -> str | None:
     (present, initial), rate = _rates(group), float(own["lr"])
     if not is_rate_of(group, rate):
         cause = "check count, and the schedule or the scheduler"

@@ -11,7 +11,7 @@ from jax import Array
 from jaxnative._core.errors import BAD_INPUT, locate_error
 from jaxnative._core.value_checks import is_traced
 from jaxnative.tensors import SparseCOO, SparseCSC, SparseCSR
-from jaxnative.tensors._sparse import SparseTensor, cleared, deliver
+from jaxnative.tensors._sparse import SparseTensor, clear_padding, fit_capacity
 
 if TYPE_CHECKING:
     import torch
@@ -48,7 +48,7 @@ def sparse_to_torch(
 
     if any(map(is_traced, jax.tree.leaves(tensor))):
         raise TypeError(f"{name} must be concrete, got a traced {type(tensor).__name__}")
-    x = deliver(cleared(tensor), None)
+    x = fit_capacity(clear_padding(tensor), None)
     values = copy(name, x.values)
     if isinstance(x, SparseCOO):
         indices = copy(name, x.indices)

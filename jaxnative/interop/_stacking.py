@@ -15,9 +15,9 @@ from jaxnative._xla.host import to_host
 from jaxnative.interop._optimizers import check_state
 from jaxnative.interop._runs import Run
 from jaxnative.optim import Adafactor, Muon, Optimizer
-from jaxnative.optim._base import resolve_groups
-from jaxnative.optim._order import write_vectors
-from jaxnative.optim._state import Parameters
+from jaxnative.optim._base.optimizer import resolve_groups
+from jaxnative.optim._state.order import write_vectors
+from jaxnative.optim._state.parameters import Parameters
 
 Stacks: TypeAlias = Mapping[str, Sequence[str]]
 """For the name of each stacked array, the names of its rows."""

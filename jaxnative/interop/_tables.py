@@ -17,7 +17,7 @@ from jaxnative._core.compilation import compiled
 from jaxnative._core.types import Static, Tensor
 from jaxnative._core.value_checks import require
 from jaxnative.interop._records import Rule, shared_options
-from jaxnative.optim._scheduler import LRScheduler
+from jaxnative.optim._schedules.scheduler import LRScheduler
 from jaxnative.optim.lr_scheduler._curves import as_float
 
 _UNSCHEDULABLE = "the scheduler changes {}, but only lr and momentum can be scheduled"
@@ -65,8 +65,11 @@ def _look_up(count: Tensor, scheduler: Static[TabulatedLR], group: int) -> list[
     return [jnp.where(is_known, as_float(column)[index], jnp.nan) for column in columns]
 
 
-def rehearsal(scheduler: Any, optimizer: Any, module: Any) -> Any:
-    """A copy that drives a stand-in for the optimizer. It shares the module, which may be large."""
+def trial_copy(scheduler: Any, optimizer: Any, module: Any) -> Any:
+    """A copy of ``scheduler`` that can be stepped without changing the real optimizer.
+
+    The module and its parameters, which may be large, are shared and not copied.
+    """
     stand_in = object.__new__(type(optimizer))
     memo = {id(each): each for each in (*module.modules(), *module.parameters())}
     memo[id(optimizer)] = memo[id(scheduler.optimizer)] = stand_in  # The latter may be a wrapper.

@@ -14,11 +14,12 @@ from jaxnative._core.errors import entry_point
 from jaxnative._core.types import Tree
 from jaxnative._core.value_checks import is_traced
 from jaxnative._xla.host import to_host
+from jaxnative.interop._caches import is_cache, plain_cache
 from jaxnative.interop._nested import nested_from_torch, nested_to_torch
 from jaxnative.interop._sparse import sparse_from_torch, sparse_to_torch
 from jaxnative.interop._ties import is_same_weight, named_weights, shared_pairs
 from jaxnative.interop._trees import LEFT_OUT, map_named
-from jaxnative.optim._checks import one_of
+from jaxnative.optim._options.checks import one_of
 from jaxnative.tensors import NestedTensor
 from jaxnative.tensors._sparse import SparseTensor
 
@@ -40,7 +41,7 @@ def from_torch(tensors: Tree, *, tied: Literal["keep_first", "copy"] | None = No
 
     Returns:
         The same tree, with arrays. Dicts keep their order, and any other mapping, such as a
-        tokenizer's output, becomes a dict.
+        tokenizer's output, becomes a dict. So does a cache of ``transformers``.
 
     >>> import torch
     >>> interop.from_torch({"w": torch.ones(2, dtype=torch.bfloat16)})
@@ -49,7 +50,7 @@ def from_torch(tensors: Tree, *, tied: Literal["keep_first", "copy"] | None = No
     import torch
 
     one_of(None, "keep_first", "copy")("tied", tied)
-    repeats = set() if tied == "copy" else _second_names(tensors, may_drop=tied is not None)
+    repeats = set() if tied == "copy" else _tied_duplicates(tensors, may_drop=tied is not None)
 
     def convert(name: str, leaf: torch.Tensor) -> Any:
         if name in repeats:
@@ -60,11 +61,16 @@ def from_torch(tensors: Tree, *, tied: Literal["keep_first", "copy"] | None = No
             return sparse_from_torch(name, leaf, array_from_tensor)
         return array_from_tensor(name, leaf)
 
-    return map_named(convert, torch.is_tensor, "tensors", tensors)
+    def convert_any(name: str, leaf: Any) -> Any:
+        if is_cache(leaf):
+            return map_named(convert, torch.is_tensor, name, plain_cache(leaf))
+        return convert(name, leaf)
+
+    return map_named(convert_any, lambda x: torch.is_tensor(x) or is_cache(x), "tensors", tensors)
 
 
-def _second_names(tree: Tree, *, may_drop: bool) -> set[str]:
-    """The weights that repeat an earlier one. Refuses them, unless they may be dropped."""
+def _tied_duplicates(tree: Tree, *, may_drop: bool) -> set[str]:
+    """The names of weights that are tied to an earlier one. Raises unless ``may_drop``."""
     weights, repeats = dict(named_weights("tensors", tree)), set()
     for first, second in shared_pairs(weights):
         is_same = is_same_weight(weights[first], weights[second])

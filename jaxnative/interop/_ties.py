@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 
 def named_weights(name: str, node: Any) -> Iterator[tuple[str, torch.Tensor]]:
-    """The float tensors in nested dicts and lists that are a module's, and not its inputs.
+    """The float tensors in nested dicts and lists that look like weights, and not inputs.
 
-    Those are parameters, the items of a ``state_dict()``, and items with names such as it has.
+    Those are parameters, the items of a ``state_dict()``, and items whose key has a dot or is
+    ``weight`` or ``bias``.
     """
     import torch
 
@@ -63,7 +64,10 @@ def _extent(tensor: torch.Tensor) -> np.ndarray[Any, Any]:
 def addresses(
     start: int, shape: Sequence[int], strides: Sequence[int], size: int
 ) -> np.ndarray[Any, Any]:
-    """For ``np.shares_memory``: an array of items of ``size`` bytes, which must never be read."""
+    """An array over the given memory, only for ``np.shares_memory``. It must never be read.
+
+    ``size`` is the bytes in an element, and ``strides`` count elements.
+    """
     interface = {
         "version": 3,
         "typestr": f"|V{size}",

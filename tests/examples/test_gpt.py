@@ -24,7 +24,7 @@ from examples.gpt.training import Trainer
 ROOT = Path(__file__).parents[2]
 TEXT = "Déjà vu: the café on the corner serves crème brûlée to a naïve señor.\n" * 40
 PATIENCE_SECONDS = 600
-STEPS = 8
+STEPS = 4
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ def test_the_losses_follow_pytorchs(tokenizer, tmp_path):
         torch.nn.utils.clip_grad_norm_(twin.parameters(), 1.0)
         optimizer.step()
         scheduler.step()
-    losses = lora.train_adapters(module, train, held_out, options)
+    _, losses = lora.train_adapters(module, train, held_out, options)
     np.testing.assert_allclose(losses, [x.item() for x in expected], rtol=1e-5)
 
 
@@ -73,6 +73,7 @@ def test_peft_loads_what_was_learned_in_jax(tokenizer, tmp_path, capsys, monkeyp
     printed = capsys.readouterr().out
     after, before = map(float, re.search(r"loss (\S+); .* was (\S+)\.", printed).groups())
     assert after < before - 0.1
+    assert "Generated:\nw10 w11" in printed
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
 
     base = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)

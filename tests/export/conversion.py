@@ -129,6 +129,17 @@ def assert_follows(model, module, batches, *, apply=None, tolerance=1e-4, note="
             close(state[name], tensor, name)
 
 
+def assert_converts(module, example, batches, exhaustive):
+    """The model's source follows the module, in values and gradients.
+
+    With ``exhaustive`` so does the model itself, at another size, which is slower to convert for.
+    """
+    model = export.from_torch(module, (example,), dynamic_shapes=None if exhaustive else {})
+    assert_follows(model, module, batches, apply=printed(model))
+    if exhaustive:
+        assert_follows(model, module, [torch.cat([x, x[:1]]) for x in reversed(batches)])
+
+
 def assert_same_model(model, plain, *, apply=None, **inputs):
     """A model that ``scan`` or ``remat`` made has the outputs and gradients of the plain one."""
 

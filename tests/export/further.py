@@ -1,4 +1,4 @@
-"""Architectures and corners of torch.nn beyond the zoo, which users will try too."""
+"""Tasks, options and corners of torch.nn that neither the zoo nor the sweep has."""
 
 import torch
 import transformers
@@ -8,7 +8,6 @@ from torch.utils.checkpoint import checkpoint
 
 from tests.export.zoo import (
     BOTH_HALVES,
-    DECODER,
     TEXT,
     VISION,
     VOCABULARY,
@@ -21,7 +20,6 @@ from tests.export.zoo import (
     square_images,
     text,
     tokens,
-    translation,
 )
 
 
@@ -31,14 +29,6 @@ def labelled(inputs):
         return given | {"labels": given["input_ids"].where(given["attention_mask"] == 1, -100)}
 
     return with_labels
-
-
-def sound(batch, length):
-    return {"input_values": torch.randn(batch, 20 * length)}
-
-
-def fixed_length(inputs, length):
-    return lambda batch, _: inputs(batch, length)
 
 
 def checkpointing_llama():
@@ -106,48 +96,8 @@ def layers(inputs, *makers):
     return Entry(lambda: nn.Sequential(*(make() for make in makers)), inputs)
 
 
-_SOUND = dict(
-    TEXT,
-    conv_dim=[4, 4],
-    conv_stride=[3, 2],
-    conv_kernel=[4, 3],
-    num_conv_pos_embeddings=4,
-    num_conv_pos_embedding_groups=2,
-    mask_time_prob=0.0,
-    layerdrop=0.0,
-)
-_MAMBA = dict(vocab_size=VOCABULARY, hidden_size=16, state_size=4, num_hidden_layers=1)
-_EXPERTS = dict(DECODER, num_experts_per_tok=2, moe_intermediate_size=8)
-
 FURTHER = {
-    "yoso": hugging_face("YosoForMaskedLM", text, **TEXT, max_position_embeddings=16),
-    "gemma2": hugging_face("Gemma2ForCausalLM", prompt, **DECODER, head_dim=4, sliding_window=3),
-    "gemma3": hugging_face("Gemma3ForCausalLM", prompt, **DECODER, head_dim=4, sliding_window=3),
-    "mistral": hugging_face("MistralForCausalLM", prompt, **DECODER, sliding_window=3),
-    "phi": hugging_face("PhiForCausalLM", prompt, **TEXT),
-    "phi3": hugging_face("Phi3ForCausalLM", prompt, **DECODER, pad_token_id=0),
     "falcon": hugging_face("FalconForCausalLM", prompt, **TEXT, alibi=True),
-    "bloom": hugging_face("BloomForCausalLM", prompt, **TEXT),
-    "gpt_neox": hugging_face("GPTNeoXForCausalLM", prompt, **TEXT),
-    "gptj": hugging_face("GPTJForCausalLM", prompt, **TEXT, rotary_dim=4),
-    "opt": hugging_face("OPTForCausalLM", prompt, **TEXT, ffn_dim=24),
-    "qwen_moe": hugging_face("Qwen3MoeForCausalLM", prompt, **_EXPERTS, num_experts=4),
-    "gpt_oss": hugging_face(
-        "GptOssForCausalLM", prompt, **DECODER, head_dim=4, num_local_experts=4, sliding_window=3
-    ),
-    "deepseek": hugging_face(
-        "DeepseekV3ForCausalLM",
-        prompt,
-        **dict(_EXPERTS, num_key_value_heads=4, n_routed_experts=4, n_group=2, topk_group=1),
-        **dict(first_k_dense_replace=0, kv_lora_rank=4, q_lora_rank=4, v_head_dim=4),
-        **dict(qk_rope_head_dim=4, qk_nope_head_dim=4),
-    ),
-    "mamba": hugging_face("MambaForCausalLM", fixed_length(prompt, 5), **_MAMBA),
-    "mamba2": hugging_face(
-        "Mamba2ForCausalLM",
-        fixed_length(prompt, 7),
-        **dict(_MAMBA, num_heads=4, head_dim=8, n_groups=2, chunk_size=4),
-    ),
     "deberta": hugging_face(
         "DebertaV2ForSequenceClassification",
         text,
@@ -155,26 +105,8 @@ FURTHER = {
         pooler_hidden_size=16,
     ),
     "distilbert": hugging_face("DistilBertForQuestionAnswering", text, **TEXT, hidden_dim=24),
-    "albert": hugging_face("AlbertModel", text, **TEXT, embedding_size=8),
-    "mpnet": hugging_face("MPNetModel", text, **TEXT),
-    "modernbert": hugging_face(
-        "ModernBertForMaskedLM", text, **TEXT, pad_token_id=0, cls_token_id=2, sep_token_id=2
-    ),
-    "fnet": hugging_face("FNetModel", lambda *sizes: {"input_ids": tokens(*sizes)}, **TEXT),
-    "xlnet": hugging_face(
-        "XLNetLMHeadModel", text, vocab_size=VOCABULARY, d_model=16, n_layer=1, n_head=2, d_inner=24
-    ),
-    "bart": hugging_face("BartForConditionalGeneration", translation, **BOTH_HALVES),
-    "marian": hugging_face("MarianMTModel", translation, **BOTH_HALVES),
-    "swin": hugging_face(
-        "SwinForImageClassification",
-        square_images(16),
-        **dict(image_size=16, patch_size=2, embed_dim=4, window_size=2),
-        **dict(depths=[2, 1], num_heads=[1, 2]),
-    ),
     "beit": hugging_face("BeitModel", square_images(16), **VISION, use_relative_position_bias=True),
     "dinov2": hugging_face("Dinov2Model", square_images(24), **VISION),
-    "siglip": hugging_face("SiglipVisionModel", square_images(16), **VISION),
     "detr": Entry(detr, images),
     "segformer": hugging_face(
         "SegformerForSemanticSegmentation",
@@ -182,26 +114,11 @@ FURTHER = {
         **dict(num_encoder_blocks=2, depths=[1, 1], sr_ratios=[2, 1], hidden_sizes=[4, 8]),
         **dict(num_attention_heads=[1, 2], decoder_hidden_size=8),
     ),
-    "efficientnet": hugging_face(
-        "EfficientNetForImageClassification",
-        square_images(32),
-        **dict(width_coefficient=0.1, depth_coefficient=0.1, hidden_dim=128),
-    ),
-    "mobilevit": hugging_face(
-        "MobileViTForImageClassification",
-        square_images(64),
-        **dict(hidden_sizes=[8, 8, 8], neck_hidden_sizes=[8] * 7, num_attention_heads=2),
-    ),
-    "regnet": hugging_face(
-        "RegNetModel", images, embedding_size=4, hidden_sizes=[8, 8], depths=[1, 1], groups_width=4
-    ),
     "videomae": hugging_face(
         "VideoMAEForVideoClassification",
         lambda batch, _: {"pixel_values": torch.randn(batch, 4, 3, 16, 16)},
         **dict(VISION, num_frames=4),
     ),
-    "wav2vec2": hugging_face("Wav2Vec2ForCTC", sound, **_SOUND),
-    "wavlm": hugging_face("WavLMModel", sound, **_SOUND),
     "patchtst": hugging_face(
         "PatchTSTForPrediction",
         lambda batch, _: {"past_values": torch.randn(batch, 12, 2)},

@@ -79,7 +79,7 @@ def through_a_list():
     return module
 
 
-def forgets_the_real_weights(call, fakes):
+def forgets_the_real_weights(call):
     call.real = dict.fromkeys(call.real)
 
 
@@ -113,11 +113,7 @@ PLANTED = {
     ),
     "lost buffer": (
         lambda: Net(rebinds_a_submodules_buffer, norm=nn.BatchNorm1d(3)),
-        (
-            TopCall,
-            "_traced",
-            lambda self, forward, args, kwargs: (forward(*args, **kwargs), [], []),
-        ),
+        (TopCall, "_current_buffers", lambda self: {path: x for path, *_, x in self._buffers}),
         "the new value of norm.running_mean",
     ),
     "32 bits": (

@@ -321,15 +321,25 @@ def test_a_constant_in_a_hook_has_an_eager_gradient():
     assert grads["w"].tolist() == [0, 4, 8]
 
 
-def test_the_gradient_of_a_function_in_a_branch_is_refused():
+def test_a_function_in_a_cond_keeps_its_gradient():
     def code(self, x):
         return torch.cond(x.sum() > 0, lambda x: Scaled.apply(x * 2, -2.0) * 1, torch.neg, (x,))
 
     for _ in range(2):  # Dynamo must not answer the second from a cache.
         model = export.from_torch(Net(code), rows(4))
-        assert model(jnp.ones((4, 3))).sum() == 24
-        with pytest.raises(ValueError, match="Scaled is applied in the body of a torch"):
-            jax.grad(lambda x, model=model: model(x).sum())(jnp.ones((4, 3)))
+        gradient = jax.vmap(jax.grad(lambda x, model=model: model(x).sum()))
+        both = jnp.stack([jnp.ones((8, 3)), -jnp.ones((8, 3))])
+        assert gradient(both)[:, 0, 0].tolist() == [-0.5, -1]
+
+
+def test_the_gradient_of_a_function_in_a_loop_is_refused():
+    def code(self, x):
+        return torch._higher_order_ops.map(lambda row: Scaled.apply(row * 2, -2.0) * 1, x)
+
+    model = export.from_torch(Net(code), rows(4))
+    assert model(jnp.ones((4, 3))).sum() == 24
+    with pytest.raises(ValueError, match="Scaled is applied in the body of a loop"):
+        jax.grad(lambda x: model(x).sum())(jnp.ones((4, 3)))
 
 
 def test_a_file_shows_a_function_whatever_its_caller_is_named():

@@ -79,7 +79,7 @@ def test_a_hook_that_forward_installs_once_is_left_to_the_modules_own_first_call
 
 
 def test_a_failure_is_told_in_a_few_lines_with_its_submodule(capfd):
-    module = nn.Sequential(nn.Tanh(), Net(lambda self, x: x if x.sum() > 0 else -x))
+    module = nn.Sequential(nn.Tanh(), Net(lambda self, x: x * x.numpy().sum()))
     with pytest.raises(
         ValueError, match=r"\nIn the submodule 1.\nAt .*test_idioms.py:\d+"
     ) as raised:
@@ -142,7 +142,7 @@ def assigns_to_data(self, x):
     [
         (assigns_to_data, r"write x.data.copy_\(value\)\nAt .*: self.mean.data = "),
         (lambda self, x: Result(x), r"register_dataclass[^\n]*$"),
-        (lambda self, x: x if x.sum() > 0 else -x, r"torch.cond.*\nAt .*test_idioms.py.*x.sum"),
+        (lambda self, x: x * complex(x.sum()), r"keep it a tensor.*\nAt .*test_idioms.py.*x.sum"),
     ],
 )
 def test_a_refusal_gives_the_way_out_and_the_line(code, message):

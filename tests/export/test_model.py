@@ -312,7 +312,7 @@ def registry():
 @pytest.mark.parametrize("route", ["live", "file"])
 def test_all_that_cannot_convert_is_in_one_error(route):
     functions = [lambda x: shift(x, 1.0), torch.special.airy_ai, lambda x: shift(x, 2.0)]
-    module = nn.Sequential(*map(Wrapped, [*functions, lambda x: x[x > 0].sum()]))
+    module = nn.Sequential(*map(Wrapped, functions))
     with pytest.raises(ValueError, match="cannot be converted") as raised:
         ROUTES[route](torch.export.export(module, (torch.ones(3),)))
     assert re.sub(r" \(.*conversion.py:\d+\)", " (a line)", str(raised.value)).splitlines()[1:] == [
@@ -320,9 +320,6 @@ def test_all_that_cannot_convert_is_in_one_error(route):
         "  jaxnative_tests.shift.default, in 0, 2 (a line)",
         "  aten.special_airy_ai.default, in 1 (a line)",
         "Give each a JAX function with export.register(name, function), or avoid it.",
-        "These results have a size that depends on values, which JAX cannot compile:",
-        "  aten.index.Tensor, in 3 (a line)",
-        "Keep the size fixed: mask with torch.where or masked_fill, in place of selecting.",
     ]
 
 
@@ -366,7 +363,7 @@ def test_a_live_operator_with_no_op_is_decomposed_alone():
         (torch.relu, torch.ones(2), "module must be a plain nn.Module"),
         (nn.ReLU(), None, "needs an example of its inputs"),
         (nn.Linear(3, 3), torch.ones(2, 2), "torch.export failed: RuntimeError"),
-        (Wrapped(lambda x: x if x.sum() > 0 else -x), torch.ones(2), "torch.where or torch.cond"),
+        (Wrapped(lambda x: x if x.sum() > 0 else x[0]), torch.ones(2), "same shape and dtype"),
         (nn.Linear(2, 2, device="meta"), torch.ones(2, 2, device="meta"), "meta device"),
     ],
 )

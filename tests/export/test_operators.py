@@ -7,6 +7,7 @@ import re
 import jax
 import pytest
 import torch
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from jaxnative._aten.table import overloads
 from jaxnative.export._rules.rule import is_operator
@@ -21,9 +22,8 @@ from tests.harness.table import all_rows
 PARTS, SAMPLES = 8, 6
 # Results that are uninitialised, or free in their signs or their order.
 NOT_UNIQUE = re.compile(r"(new_)?empty.*|resize.*|linalg.(svd|eig|eigh|eigvals)|.*_lowrank")
-SIZED_BY_VALUES = set(
-    "argwhere bincount combinations masked_select nonzero unique unique_consecutive".split()
-)
+# The size of their results depends on values, and has no bound.
+UNBOUNDED = {"bincount"}
 # torch.export fails on every sample of these, since their Python code or their shapes read values.
 NOT_EXPORTABLE = set(
     """allclose corrcoef cov equal linalg.lstsq linalg.lstsq.grad_oriented nn.functional.ctc_loss
@@ -109,7 +109,8 @@ def records_its_own_shapes(program, expected):
         getattr(node, "meta", {}).get("val") for node in program.graph.output_node().args[0]
     ]
     pairs = zip(reversed(recorded), reversed(flatten(expected)), strict=False)
-    return all(a.shape == b.shape for a, b in pairs if torch.is_tensor(a))
+    shapes = [(a.shape, b.shape) for a, b in pairs if torch.is_tensor(a)]
+    return all(len(a) == len(b) if has_free_unbacked_symbols(a) else a == b for a, b in shapes)
 
 
 def exported(function, tensors, route):
@@ -136,8 +137,8 @@ def converts(name, row, variant, call, route):
             raise
         return False
     convert = ROUTES["file" if route == "file" else "live"]
-    if name in SIZED_BY_VALUES:
-        with pytest.raises(ValueError, match="a size that depends on values"):
+    if name in UNBOUNDED and not call.kwargs.get("minlength"):
+        with pytest.raises(ValueError, match="has no evident bound"):
             convert(program)
         return True
     if not records_its_own_shapes(program, expected):

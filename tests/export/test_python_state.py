@@ -1,6 +1,7 @@
 """Python's state and randomness, state in tensors, and sizes of 1."""
 
 import gc
+import math
 import random
 import re
 import weakref
@@ -191,6 +192,31 @@ def test_randomness_is_refused_with_its_line_or_frozen(draw):
         3,
     )
     assert states() == before
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, draw: x * draw,
+        lambda x, draw: x + (1 - draw),
+        lambda x, draw: x.add(1, alpha=draw),
+        lambda x, draw: x * torch.tensor(draw),
+        lambda x, draw: x * math.exp(draw),
+        lambda x, draw: x if draw < 0.5 else -x,
+        lambda x, draw: x * (draw > x),
+    ],
+)
+def test_a_uniform_draw_is_refused_once_it_is_used(use):
+    with pytest.raises(ValueError, match=r"draws random numbers from random, .*python_random"):
+        export.from_torch(Wrapped(lambda x: use(x, random.uniform(0, 1))), rows(4))
+
+
+def test_a_uniform_draw_that_cannot_matter_converts():
+    def code(x):
+        draw = random.uniform(0, 1)
+        return x * (draw < 0) + 2 * (draw >= 0.0) + 4 * (1 > draw) + 8 * (draw > 1)  # noqa: SIM300
+
+    np.testing.assert_array_equal(export.from_torch(Wrapped(code), rows(4))(rows(4).numpy()), 6)
 
 
 def test_allow_takes_only_the_losses_that_it_knows():

@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from jaxnative import export
-from tests.export.conversion import assert_follows, loss_of, printed, rows
+from tests.export.conversion import Net, assert_follows, loss_of, printed, rows
 from tests.export.test_gradients import Doubled, Exp, Scaled
 
 EXAMPLE, BATCHES = 4, (4, 4, 4, 6, 1)
@@ -139,6 +139,19 @@ def mixture(seed, length=8):
         step = (chance.choice(STEPS), chance.choices(MODES, k=2), *operands)
         steps += [step] * is_allowed([*steps, step])
     return steps
+
+
+@pytest.mark.parametrize("last", [True, False])
+def test_requires_grad_may_be_turned_off_and_on_without_gradient_mode(last):
+    def code(self, x):
+        before = x * self.w
+        with torch.no_grad():
+            self.w.requires_grad_(False).requires_grad_(True)
+        after = before.sin() * self.w + self.layer(x)
+        self.w.requires_grad_(last)
+        return after
+
+    assert_follows(export.from_torch(Net(code), rows(4)), Net(code), [rows(4)])
 
 
 @pytest.mark.parametrize("part", range(4))

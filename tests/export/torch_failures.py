@@ -12,7 +12,9 @@ FAILURES = {
     # They have no kernel that infers shapes.
     "UnsupportedOperatorException": """binomial dirichlet_grad geqrf histogram histogramdd
         histogramdd_bin_edges histogramdd_from_bin_cts histogramdd_from_bin_tensors
-        sample_dirichlet standard_gamma_grad""",
+        sample_dirichlet standard_gamma_grad fake_quantize_per_tensor_affine
+        fake_quantize_per_channel_affine fake_quantize_learnable_per_tensor_affine
+        fake_quantize_learnable_per_channel_affine""",
     # PyTorch refuses these writes when it runs them, too.
     "more than one element of the written-to": """broadcast_tensors broadcast_to expand expand_as
         meshgrid.list_of_tensors meshgrid.variadic_tensors""",
@@ -24,7 +26,7 @@ FAILURES = {
     "Failed serializing node ceil": "nn.init.sparse_",
 }
 # For some options, the shapes that PyTorch infers for these are not those that its kernels give.
-WRONG_SHAPES = {"weight_norm_interface"}
+WRONG_SHAPES = {"unique", "unique_consecutive", "weight_norm_interface"}
 
 
 def is_listed(name, error):

@@ -15,6 +15,8 @@ from torch.utils._pytree import tree_leaves
 
 from jaxnative import export, interop
 from jaxnative.export._ir.graph import leaves
+from jaxnative.export.runtime._padding import Padded
+from jaxnative.interop._caches import is_cache, plain_cache
 from jaxnative.interop._modules import module_tensors
 
 VOCABULARY = 50
@@ -258,20 +260,31 @@ def assert_buffers_match(buffers, module):
         assert_close(buffers[name], tensor, name)
 
 
+def output_tensors(outputs):
+    plain = [plain_cache(y) if is_cache(y) else y for y in tree_leaves(outputs)]
+    return [torch.as_tensor(y) for y in tree_leaves(plain) if y is not None]
+
+
+def _cut_to(output, shape):
+    return output.array[tuple(map(slice, shape))] if isinstance(output, Padded) else output
+
+
 def assert_matches(model, module, inputs, *, gradients=True, apply=None):
     """In outputs, in buffers, and in the gradients of a random mix of the outputs."""
     module, arrays = copy.deepcopy(module), interop.from_torch(inputs)
-    wanted = [y for y in tree_leaves(module(**inputs)) if y is not None]
+    wanted = output_tensors(module(**inputs))
     mixes = {i: torch.randn_like(y) for i, y in enumerate(wanted) if gradients and y.requires_grad}
     traced = {name: x for name, x in arrays.items() if isinstance(x, jax.Array)}
 
     def mixed(params, buffers, traced, mixes):
         outputs, buffers = (apply or model.apply)(params, buffers, **arrays | traced)
         outputs = [y for y in leaves(outputs) if y is not None]
-        return sum((jnp.vdot(outputs[i], mix) for i, mix in mixes.items()), 0.0), (outputs, buffers)
+        terms = (jnp.vdot(_cut_to(outputs[i], mix.shape), mix) for i, mix in mixes.items())
+        return sum(terms, 0.0), (outputs, buffers)
 
     call = jax.jit(jax.grad(mixed, has_aux=True) if gradients else mixed)
     ours, (outputs, buffers) = call(model.params, model.buffers, traced, interop.from_torch(mixes))
+    outputs = [y.trim() if isinstance(y, Padded) else y for y in outputs]
     for index, pair in enumerate(zip(outputs, wanted, strict=True)):
         assert_close(*pair, f"output {index}")
     assert_buffers_match(buffers, module)
@@ -280,7 +293,7 @@ def assert_matches(model, module, inputs, *, gradients=True, apply=None):
         torch.autograd.backward([wanted[i] for i in mixes], list(mixes.values()))
         theirs = {name: 0 * x.data if x.grad is None else x.grad for name, x in parameters.items()}
         # A gradient that is 0 but for rounding, as of a bias before a norm, has no scale.
-        least = 1e-2 * max(float(each.abs().max()) for each in theirs.values())
+        least = 1e-2 * max(float(each.abs().max()) for each in theirs.values() if each.numel())
         for name, parameter in parameters.items():
             if name not in ours:
                 assert parameter.grad is None, name

@@ -12,7 +12,7 @@ import torch
 from jaxnative import interop, optim
 from tests.harness import assert_matches, assert_refused
 from tests.harness.refusals import refusal
-from tests.interop.test_optimizers import through_a_file
+from tests.interop.checkpoints import through_a_file
 from tests.optim.family import FULL, draw_options, each_rule, full
 from tests.optim.twins import random_tensors, set_grads
 

@@ -166,6 +166,7 @@ def training_runs():
 
 if __name__ == "__main__":
     compiler.set_quick(True)
+    compiler.set_quick_tracing(True)
     Path(sys.argv[1]).with_suffix(".runs").write_bytes(pickle.dumps(list(training_runs())))
     record_model(Path(sys.argv[1]).with_suffix(".pt2"))
     with open(sys.argv[1], "wb") as file:

@@ -4,6 +4,7 @@ import functools
 import importlib.resources
 import importlib.util
 import pickle
+import runpy
 import sys
 import traceback
 import warnings
@@ -110,11 +111,15 @@ def check_large_sort(shape):
     np.testing.assert_array_equal(compiled(x), np.argsort(x, kind="stable"))
 
 
-def check_saved_model(path):
+def check_saved_model(path, is_printed):
     model, wanted = export.load(path), np.load(path.with_suffix(".npz"))
+    apply = model.apply
+    if is_printed:
+        path.with_suffix(".py").write_text(model.source(), "utf-8")
+        apply = runpy.run_path(path.with_suffix(".py"))["apply"]
 
     def loss(params):
-        output, buffers = model.apply(params, model.buffers, wanted["input"])
+        output, buffers = apply(params, model.buffers, wanted["input"])
         return jnp.sum(output**2), buffers | {"output": output}
 
     grads, others = run_and_lower(jax.grad(loss, has_aux=True), model.params)
@@ -144,7 +149,7 @@ def main():
         checks += [(check_op, sample) for sample in pickle.loads(Path(path).read_bytes())]
         runs = pickle.loads(Path(path).with_suffix(".runs").read_bytes())
         checks += [(check_training, run) for run in runs]
-        checks.append((check_saved_model, (Path(path).with_suffix(".pt2"),)))
+        checks += [(check_saved_model, (Path(path).with_suffix(".pt2"), x)) for x in (False, True)]
 
     failed = 0
     for check, arguments in checks:

@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jaxnative.export._capture.caches import made_plain, with_plain_caches
 from jaxnative.interop import to_torch
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ class Example(NamedTuple):
         shared: The places, among the leaves, of the tensors that shared memory with another.
         method: The function that is called in place of the module, with that as its ``self``.
         autocast: The half-precision dtype that the call runs in, as on a GPU.
+        sliding: If plain containers among them stand for caches of ``transformers``, whether each
+            of their layers has a sliding window.
+        tracked: The places, among the leaves, of the tensors that autograd had as leaves.
+        trims_windows: Whether a cache that the model makes drops what leaves its sliding window.
     """
 
     args: tuple[Any, ...]
@@ -32,9 +37,16 @@ class Example(NamedTuple):
     shared: frozenset[int]
     method: Callable[..., Any] | None = None
     autocast: torch.dtype | None = None
+    sliding: tuple[bool, ...] | None = None
+    tracked: frozenset[int] = frozenset()
+    trims_windows: bool = False
 
     def callee(self, module: torch.nn.Module) -> Callable[..., Any]:
         return types.MethodType(self.method, module) if self.method else module
+
+    def plain(self, forward: Callable[..., Any]) -> Callable[..., Any]:
+        """``forward`` as it takes these arguments, and gives only what a graph can."""
+        return with_plain_caches(forward, self.sliding, trims=self.trims_windows)
 
 
 def _half_precision(dtype: Any) -> torch.dtype | None:
@@ -77,7 +89,8 @@ def example_for(
         list(parameters.values())[len(args) :],
     )
     with torch.inference_mode(False):
-        given = to_torch((args, named))
+        given, sliding = made_plain((args, named))
+        given = to_torch(given)
         # Given one tensor twice, as with labels=input_ids, the export would read only one input.
         args, named = tree_map_only(
             torch.Tensor, lambda x: x.detach().clone(memory_format=torch.contiguous_format), given
@@ -86,6 +99,16 @@ def example_for(
     shared = frozenset(i for i, each in enumerate(storages) if each and storages.count(each) > 1)
     defaults = {name: x.default for name, x in parameters.items() if x.default is not x.empty}
     positional = len(args) + len(list(following))
+    tensors = {i: x for i, x in enumerate(tree_leaves(given)) if torch.is_tensor(x)}
+    tracked = frozenset(i for i, x in tensors.items() if x.requires_grad and x.is_leaf)
     return module, Example(
-        args, named, positional, defaults, shared, method, _half_precision(autocast)
+        args,
+        named,
+        positional,
+        defaults,
+        shared,
+        method,
+        _half_precision(autocast),
+        sliding,
+        tracked,
     )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
-import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +20,22 @@ if TYPE_CHECKING:
 
 _AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 # These parts of torch are code of a model. The rest is the machinery that traces it.
-_LAYERS = ("nn/modules", "nn/functional.py", "nn/utils", "distributions", "functional.py")
+_LAYERS = (
+    "ao/quantization",
+    "ao/nn",
+    "nn/modules",
+    "nn/functional.py",
+    "nn/utils",
+    "distributions",
+    "functional.py",
+)
+# These implement the arithmetic of symbolic numbers, or stand in for what the model has called.
+_GO_BETWEENS = (
+    "torch",
+    "torch.fx.experimental.sym_node",
+    f"{__package__}.branching.patches",
+    f"{__package__}.patching.numbers",
+)
 
 
 class Refusal(ValueError):
@@ -39,6 +54,14 @@ def author_of(filename: str) -> str:
     return "" if any(map(path.is_relative_to, others)) else "user"
 
 
+def is_models_call() -> bool:
+    """For a patch: whether the model's own code has called it, and not the tracer's."""
+    caller = sys._getframe(2)
+    while caller.f_globals.get("__name__") in _GO_BETWEENS and caller.f_back:
+        caller = caller.f_back
+    return bool(author_of(caller.f_code.co_filename))
+
+
 def autocast_dtypes() -> dict[str, Any]:
     """For each device type whose autocast is on."""
     import torch
@@ -55,9 +78,11 @@ class Recorder:
         scope: The calls of submodules that are under way.
         branches: The conditions on sizes that the model's code has asked, each as it was answered.
         in_backward: Whether the code that runs is a custom backward or a hook.
+        indivisible: What runs, if that is recorded between two markers and so cannot branch.
         entry: The frame of the call of the top module, while that runs.
         operators_with_backward: How many calls of custom operators have run their autograd kernel.
         lost_gradient: Why the graph's gradient is not the model's, if it is not.
+        has_read_values: Whether the call has made a number or a size of a tensor's values.
         fakes: The traced tensor for each weight, by the id of the real one.
     """
 
@@ -65,13 +90,16 @@ class Recorder:
         self.scope: list[Frame] = []
         self.branches: list[Any] = []
         self.in_backward = False
+        self.indivisible = ""
         self.entry: FrameType | None = None
         self.operators_with_backward = 0
         self.lost_gradient = ""
+        self.has_read_values = False
         self.fakes: dict[int, torch.Tensor] = {}
         # By the attributes' dict, which the tracer's proxy of a shared module also has.
         self._paths = {id(vars(each)): path for path, each in module.named_modules()}
-        self._calls = itertools.count()
+        self._calls = collections.Counter[tuple[str, str]]()
+        self._own_nodes: set[torch.fx.Node] = set()
         self._boundaries: dict[FrameType, str] = {}
         self._lines_seen: dict[FrameType, int] = {}
 
@@ -81,13 +109,52 @@ class Recorder:
     @contextlib.contextmanager
     def within(self, path: str, kind: str, frame: FrameType | None = None) -> Iterator[None]:
         """``frame`` is the one that calls the submodule."""
-        self.scope.append(Frame(path, kind, str(next(self._calls))))
+        self._calls[path, kind] += 1
+        self.scope.append(Frame(path, kind, str(self._calls[path, kind])))
         if frame:
             self._boundaries[frame] = self.scope[-2].path if len(self.scope) > 1 else ""
         try:
             yield
         finally:
             self.scope.pop()
+
+    def start_anew(self) -> None:
+        """Before another call of the top module, whose submodules' calls get the same numbers."""
+        self._calls.clear()
+        self._own_nodes.clear()
+
+    @staticmethod
+    def tracer() -> Any:
+        from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+        mode = get_proxy_mode()
+        assert mode
+        return mode.tracer
+
+    @contextlib.contextmanager
+    def span(self, what: str) -> Iterator[None]:
+        """For nodes that will be a region. Later code must not name a tensor by one of them."""
+        tracked, before = self.tracer().tensor_tracker, self.indivisible
+        slots, self.indivisible = list(tracked.items()), what
+        try:
+            yield
+        finally:
+            self.indivisible = before
+            tracked.update(slots)
+
+    def rename(self, tensor: torch.Tensor) -> None:
+        """Has later nodes read a view of it, so that a gradient by it leaves out earlier uses."""
+        import torch
+
+        tracked = self.tracer().tensor_tracker
+        if (slot := tracked.get(tensor)) and any(
+            getattr(user.target, "namespace", "") == "aten" and "sym_" not in str(user.target)
+            for user in slot.proxy.node.users
+            if user in self._own_nodes
+        ):
+            with torch.enable_grad():
+                view = tensor.view_as(tensor)
+            tracked[tensor] = tracked[view]
 
     def checkpoint(self) -> contextlib.AbstractContextManager[None]:
         return self.within(self.scope[-1].path if self.scope else "", CHECKPOINT)
@@ -123,6 +190,7 @@ class Recorder:
         if self.entry is None or node.op != "call_function":
             return
         autocast = frozenset(autocast_dtypes())
+        self._own_nodes.add(node)
         node.meta[STAMP] = Stamp(tuple(self.scope), self.line(), self.records_gradients, autocast)
         if hasattr(tracer, "tensor_tracker"):
             self._label(tracer.tensor_tracker)

@@ -6,11 +6,13 @@ import collections
 import contextlib
 import functools
 import inspect
+import itertools
 import logging
+import operator
 import pickle
 import random
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,6 +46,8 @@ class Snapshot:
         self.generators: dict[str, Callable[[], Any]] = {}
         self._undo: list[Callable[[], Any]] = []
         self._seen: set[int] = set()
+        self._followed: set[int] = set()
+        self._containers: list[tuple[str, Any, list[Any]]] = []
         modules = dict(module.named_modules())
         self._seen.update(id(each) for each in modules.values())
         for path, each in modules.items():
@@ -52,24 +56,49 @@ class Snapshot:
         self._visit("np.random", np.random.mtrand._rand, 0)
 
     def restore(self) -> None:
+        for _, container, items in self._containers:
+            if not _holds(container, items):
+                _refill(container, items)
         for undo in self._undo:
             undo()
+
+    def holds(self, value: Any) -> bool:
+        """Whether it has looked into this object, so that ``changed_items`` shows its changes."""
+        return id(value) in self._followed
+
+    def changed_items(self) -> Iterator[tuple[str, Any]]:
+        """What has been put into an attribute or a container since, far quicker than a snapshot."""
+        for path, container, items in self._containers:
+            if (container or items) and not _holds(container, items):
+                if not isinstance(container, dict):
+                    yield path, list(container)
+                    continue
+                before = dict(zip(items[::2], items[1::2], strict=True))
+                for key in sorted(before.keys() | container.keys(), key=repr):
+                    item = container.get(key, ...)
+                    if key not in _REBUILT and not _is_same(before.get(key, ...), item):
+                        yield f"{path}[{key!r}]", item
 
     def changes(self, later: Snapshot) -> list[str]:
         """The paths that hold something else in ``later``."""
         paths = self.leaves | later.leaves
         return [x for x in paths if not _is_same(self.leaves.get(x, ...), later.leaves.get(x, ...))]
 
+    def describe_changes(self, later: Snapshot) -> str:
+        """Equal for two that have changed the same paths, and to the same if that is no tensor."""
+        values = {path: later.leaves.get(path, ...) for path in self.changes(later)}
+        return repr({path: x if isinstance(x, _PLAIN) else type(x) for path, x in values.items()})
+
     def _module(self, path: str, module: Any, depth: int) -> None:
         attributes = vars(module)
-        self._keep(attributes)
+        self._keep(path, attributes)
         for name, value in attributes.items():
             if name in ("_parameters", "_buffers", "_modules"):
-                self._keep(value)
+                self._keep(path, value)
                 for key, item in value.items():
                     self._visit(f"{path}.{key}", item, depth)
             elif name in _REBUILT:
-                self._keep(value)
+                self._undo.append(functools.partial(_refill, value, list(value)))
             else:
                 self._visit(f"{path}.{name}", value, depth)
         kind = type(module)
@@ -106,7 +135,8 @@ class Snapshot:
         elif isinstance(value, types.FunctionType):
             self._function(inspect.unwrap(value), depth)
         elif type(getattr(value, "__dict__", None)) is dict:
-            self._keep(vars(value))
+            self._followed.add(id(value))
+            self._keep(path, vars(value))
             for name, item in vars(value).items():
                 self._visit(f"{path}.{name}", item, depth - 1)
 
@@ -115,7 +145,7 @@ class Snapshot:
         if len(container) > _MOST_ITEMS:
             return
         if not isinstance(container, tuple):
-            self._keep(container)
+            self._keep(path, container)
         if not isinstance(container, set):
             for key, item in (
                 dict.items(container) if isinstance(container, dict) else enumerate(container)
@@ -151,22 +181,22 @@ class Snapshot:
             self._undo.append(functools.partial(setattr, source, "state", source.state))
         return path in self.generators
 
-    def _keep(self, container: Any) -> None:
-        self._undo.append(functools.partial(_refill, container, _items(container)))
+    def _keep(self, path: str, container: Any) -> None:
+        self._followed.add(id(container))
+        self._containers.append((path, container, _items(container)))
 
 
 def _items(container: Any) -> list[Any]:
-    return (
-        [x for pair in container.items() for x in pair]
-        if isinstance(container, dict)
-        else list(container)
-    )
+    pairs = itertools.chain.from_iterable
+    return list(pairs(container.items()) if isinstance(container, dict) else container)
+
+
+def _holds(container: Any, items: list[Any]) -> bool:
+    now = _items(container)
+    return len(now) == len(items) and all(map(operator.is_, now, items))
 
 
 def _refill(container: Any, items: list[Any]) -> None:
-    now = _items(container)
-    if len(now) == len(items) and all(a is b for a, b in zip(now, items, strict=True)):
-        return
     container.clear()
     if isinstance(container, dict):
         for key, value in zip(items[::2], items[1::2], strict=True):

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import traceback
-from collections.abc import Collection, Container, Iterator
+import re
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jaxnative.export._capture import spans
+from jaxnative.export._capture.branching.forks import Forks, UnequalPaths
+from jaxnative.export._capture.branching.joining import with_paths_joined
+from jaxnative.export._capture.branching.search import PathsDiffer
+from jaxnative.export._capture.caches import NeedsTrimming
 from jaxnative.export._capture.example import Example
-from jaxnative.export._capture.patching import autocast, torch_patches
-from jaxnative.export._capture.patching.interception import intercepting
-from jaxnative.export._capture.patching.markers import markers
-from jaxnative.export._capture.patching.recurrent import stand_ins
-from jaxnative.export._capture.recorder import Recorder, Refusal, author_of
+from jaxnative.export._capture.exporting import ExportFailed, Settings, export_once, left_unchanged
+from jaxnative.export._capture.recorder import Recorder, Refusal
 from jaxnative.export._capture.repeatability import refuse_state
-from jaxnative.export._capture.state import Snapshot
-from jaxnative.export._capture.top_call import StateIsHarmless, TopCall, held_tensors
+from jaxnative.export._capture.top_call import StateIsHarmless, StateIsTensors
 from jaxnative.export._ir.program import Signature
 from jaxnative.export._ir.sizes import Size, apply, symbols_of
+from jaxnative.export._passes.flatten import flatten
 from jaxnative.export._read.fx import read_exported, size_of
 from jaxnative.export._read.recording import Recording, distinct
 
@@ -27,8 +28,14 @@ if TYPE_CHECKING:
 
 
 class Captured(NamedTuple):
+    """``exported`` is None if it is not the recording node for node, as when the model branches."""
+
     recording: Recording
-    exported: torch.export.ExportedProgram
+    exported: torch.export.ExportedProgram | None
+
+
+class NeedsValues(ValueError):
+    """The export failed after the model had read a tensor's values."""
 
 
 def capture(
@@ -37,21 +44,85 @@ def capture(
     dynamic_shapes: Any,
     allow: Collection[str],
     registered: Container[str],
+    *,
+    fixes_values: bool = False,
 ) -> Captured:
     """Leaves the module, and the state of every random generator, as it was."""
-    choices = _freedoms(example) if dynamic_shapes is None else [dynamic_shapes]
-    for shapes in choices:
+    settings = Settings(allow, may_give_up=dynamic_shapes is None, fixes_values=fixes_values)
+    counts = (1, 0) if fixes_values else (None, 1, 0)
+    for shapes in _freedoms(example, counts) if dynamic_shapes is None else [dynamic_shapes]:
+        settings.shapes = shapes
         try:
-            exported, recorder = _export(module, example, shapes, allow, dynamic_shapes is None)
+            return _captured(module, example, settings, registered)
         except Refusal as refusal:
-            raise ValueError(str(refusal)) from None
-        except Exception as error:
-            failure = f"torch.export failed: {_explained(error, module)}"
-        else:
-            break
-    else:
-        raise ValueError(failure)  # Outside the handler, since its traceback has hundreds of lines.
-    recording = read_exported(exported, registered, is_captured=True)
+            kind = NeedsValues if isinstance(refusal, UnequalPaths) else ValueError
+            raise kind(str(refusal)) from None
+        except ExportFailed as error:
+            failure = (NeedsValues if error.has_read_values else ValueError)(str(error))
+    raise failure  # Outside the handler, since its traceback has hundreds of lines.
+
+
+def _captured(
+    module: torch.nn.Module, example: Example, settings: Settings, registered: Container[str]
+) -> Captured:
+    """Traces again whenever a trace has shown that it needs other settings."""
+    while True:
+        recorder = Recorder(module)
+        forks = Forks(recorder, may_join=settings.may_join)
+        try:
+            with left_unchanged(module, settings.as_buffers) as written:
+                exported = export_once(module, example, settings, recorder, forks)
+            if written:
+                _add_buffers(settings, dict.fromkeys(written))
+            elif recorder.lost_gradient and not settings.replaces_cond:
+                settings.replaces_cond = True
+            else:
+                recording = read_exported(exported, registered, is_captured=True)
+                recording = _completed(recording, module, example, recorder)
+                if not (forks.points or spans.has_spans(recording.graph)):
+                    return Captured(recording, exported)
+                return Captured(_structured(recording, forks), None)
+        except ExportFailed as error:
+            if settings.replaces_builtins or not error.is_at_builtin:
+                raise
+            settings.replaces_builtins = True
+        except NeedsTrimming:
+            if example.sliding is not None or example.trims_windows:
+                raise
+            example = example._replace(trims_windows=True)
+        except StateIsHarmless:
+            settings.allow = {*settings.allow, "python_state"}
+        except StateIsTensors as state:
+            _add_buffers(settings, state.dtypes)
+        except PathsDiffer:
+            if not settings.may_join:
+                raise forks.refuse_difference() from None
+            settings.may_join = False
+
+
+def _add_buffers(settings: Settings, found: Mapping[str, torch.dtype | None]) -> None:
+    is_attribute = all(re.fullmatch(r"self(\.\w+)+", path) for path in found)
+    if not is_attribute or not settings.as_buffers.keys().isdisjoint(found):
+        raise refuse_state(list(found))
+    settings.as_buffers |= found
+
+
+def _structured(recording: Recording, forks: Forks) -> Recording:
+    """With regions for the markers of transforms and branches."""
+    signature = recording.signature
+    graph, guards = flatten(recording.graph, signature.numbers, signature.example, has_modes=True)
+    recording = dataclasses.replace(
+        recording,
+        graph=spans.outline_spans(graph),
+        signature=dataclasses.replace(signature, guards=distinct([*signature.guards, *guards])),
+    )
+    return with_paths_joined(recording, forks) if forks.points else recording
+
+
+def _completed(
+    recording: Recording, module: torch.nn.Module, example: Example, recorder: Recorder
+) -> Recording:
+    """With what the module and its call show, and its export does not."""
     names = {each.identity: each.name for each in reversed(recording.stored)}
     saved = {
         key: names.get(id(x), recording.state_dict.get(key))
@@ -63,7 +134,7 @@ def capture(
         optional=_optional(recording.signature, example),
         branches=_branches(recorder, recording.signature),
     )
-    recording = dataclasses.replace(
+    return dataclasses.replace(
         recording,
         signature=signature,
         lost_gradient=recorder.lost_gradient,
@@ -73,115 +144,17 @@ def capture(
             name for place, name in enumerate(signature.leaves) if place in example.shared
         ],
     )
-    return Captured(recording, exported)
 
 
-def _export(
-    module: torch.nn.Module,
-    example: Example,
-    shapes: Any,
-    allow: Collection[str],
-    may_give_up: bool,
-) -> tuple[torch.export.ExportedProgram, Recorder]:
-    """Traces again when a trace has shown that Python's state is harmless, or is a tensor."""
-    as_buffers: list[str] = []
-    while True:
-        recorder = Recorder(module)
-        try:
-            with _left_unchanged(module, as_buffers) as written:
-                exported = _export_once(module, example, shapes, allow, may_give_up, recorder)
-        except StateIsHarmless:
-            allow = {*allow, "python_state"}
-            continue
-        if not written:
-            return exported, recorder
-        if set(written) & set(as_buffers) or any("[" in path or " " in path for path in written):
-            raise refuse_state(written)
-        as_buffers += written
-
-
-def _export_once(
-    module: torch.nn.Module,
-    example: Example,
-    shapes: Any,
-    allow: Collection[str],
-    may_give_up: bool,
-    recorder: Recorder,
-) -> torch.export.ExportedProgram:
-    import torch
-
-    markers(), stand_ins()
-    refuses_draws = "python_random" not in allow
-    forward = example.callee(module) if example.method else module.forward
-    top_call = TopCall(module, recorder, held_tensors(module), allow, example.method and forward)
-    patches = [
-        *torch_patches.keywords_named(module, forward, example.kwargs),
-        *torch_patches.for_nodes(recorder, top_call),
-        *torch_patches.for_gradients(recorder),
-        *torch_patches.for_checks(),
-        *torch_patches.for_state(recorder, refuses_draws=refuses_draws),
-        *(torch_patches.for_autocast() if example.autocast else ()),
-    ]
-    context: Any
-    with contextlib.ExitStack() as stack:
-        for context in (
-            # Under no_grad, the model's own no_grad regions would not show.
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.random.fork_rng(devices=[]),
-            torch_patches.quiet(),
-            autocast.enabled(example.autocast) if example.autocast else contextlib.nullcontext(),
-            *(torch_patches.replaced(*patch) for patch in patches),
-            intercepting(recorder, may_give_up=may_give_up, refuses_draws=refuses_draws),
-        ):
-            stack.enter_context(context)
-        return torch.export.export(
-            module, example.args, example.kwargs, dynamic_shapes=shapes, strict=False
-        )
-
-
-@contextlib.contextmanager
-def _left_unchanged(module: torch.nn.Module, as_buffers: list[str]) -> Iterator[list[str]]:
-    """The list then has the paths of the plain tensors that were written, which is undone.
-
-    Args:
-        as_buffers: The paths of plain tensor attributes that are buffers within the block.
-    """
-    import torch
-
-    snapshot, held = Snapshot(module), {id(each) for each in held_tensors(module).values()}
-    tensors = {
-        path: x for path, x in snapshot.leaves.items() if torch.is_tensor(x) and id(x) not in held
-    }
-    copies = {
-        path: (x._version, x.detach().clone())
-        for path, x in tensors.items()
-        if not x.is_inference()
-    }
-    written: list[str] = []
-    try:
-        for path in as_buffers:
-            owner, _, name = path.removeprefix("self").removeprefix(".").rpartition(".")
-            if (holder := dict(module.named_modules()).get(owner)) is not None:
-                holder.register_buffer(name, vars(holder).pop(name), persistent=False)
-        yield written
-    finally:
-        snapshot.restore()
-        for path, (version, copy) in copies.items():
-            if tensors[path]._version != version:
-                tensors[path].data.copy_(copy)
-                written.append(path)
-
-
-def _freedoms(example: Example) -> Iterator[Any]:
-    """Every size free, then only the first of each input, then none.
+def _freedoms(example: Example, counts: Iterable[int | None]) -> Iterator[Any]:
+    """For each count, that many of each input's first sizes free. None is all.
 
     Code that hands a size to NumPy, for one, fails on a free one.
     """
     import torch
     from torch.utils._pytree import tree_leaves
 
-    for count in (None, 1, 0):
+    for count in counts:
         shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
         for leaf in filter(torch.is_tensor, tree_leaves((example.args, example.kwargs))):
             axes = [axis for axis, size in enumerate(leaf.shape[:count]) if size > 1]
@@ -212,33 +185,3 @@ def _branches(recorder: Recorder, signature: Signature) -> tuple[Size, ...]:
             else:
                 conditions.append(apply("eq", condition, answer))
     return distinct(conditions)
-
-
-_REMEDIES = {
-    "Cache": "the model uses a cache; pass kwargs={'use_cache': False}",
-    "DataDependent": (
-        "the model's Python code branches on, or takes a size from, a tensor's values; "
-        "write that with torch.where or torch.cond"
-    ),
-    "in output, which is not a known type": (
-        "return tensors in tuples, lists or dicts, or use torch.export.register_dataclass"
-    ),
-    "found a fake tensor": "the model does what no graph records, such as torch.autograd.grad",
-}
-
-
-def _explained(error: Exception, module: torch.nn.Module) -> str:
-    cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]:.500}"
-    remedy = next((f"{text}. " for sign, text in _REMEDIES.items() if sign in cause), "")
-    return remedy + cause + _place(error, module)
-
-
-def _place(error: Exception, module: torch.nn.Module) -> str:
-    """The innermost submodule, and the last line that ran of the model's own code."""
-    paths = {id(vars(each)): path for path, each in module.named_modules()}
-    owners = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
-    inside = list(filter(None, (paths.get(id(getattr(each, "__dict__", None))) for each in owners)))
-    stack = traceback.extract_tb(error.__traceback__)
-    own = [call for call in stack if call.line and author_of(call.filename) == "user"]
-    where = f"\nIn the submodule {inside[-1]}." if inside else ""
-    return where + (f"\nAt {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else "")

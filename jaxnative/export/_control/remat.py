@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from jaxnative.export._control.derivation import derive, matching, submodules
-from jaxnative.export._ir.graph import CHECKPOINT, Frame, Graph, Node
+from jaxnative.export._ir.graph import Graph, Node
 from jaxnative.export._ir.program import Program
 from jaxnative.export._passes.functionalize import Functional
 
@@ -27,14 +27,7 @@ def _remat(program: Program, paths: Collection[str], policy: Policy) -> Program:
 
 def _rewrite(pure: Functional, paths: Collection[str], policy: Policy) -> Functional:
     def marked(node: Node) -> Node:
-        scope: list[Frame] = []
-        for frame in node.origin.scope:
-            if frame.call.endswith(CHECKPOINT) and frame.path in paths:
-                continue  # The new policy replaces that of an earlier call of remat.
-            scope.append(frame)
-            if frame.path in paths and frame.kind != CHECKPOINT:
-                scope.append(Frame(frame.path, CHECKPOINT, frame.call + CHECKPOINT, policy))
-        node = node.replace(origin=node.origin._replace(scope=tuple(scope)))
+        node = node.replace(origin=node.origin.checkpointed(paths, policy))
         return node.map(Graph, within) if node.regions else node
 
     def within(graph: Graph) -> Graph:

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 from jaxnative._core.errors import BAD_INPUT, locate_error
-from jaxnative._core.value_checks import Verdict, collect_verdicts, settle
+from jaxnative._core.value_checks import Verdict, collect_verdicts, raise_or_defer
 from jaxnative.export import runtime
 from jaxnative.export._ir.graph import CHECKPOINT, Graph, Literal, Node, Value, leaves, mapped
 from jaxnative.export._ir.sizes import Expr, Sizes
@@ -41,8 +41,11 @@ class Evaluator:
         self._traced: dict[Graph, tuple[Callable[..., Any], str]] = {}
 
     def __call__(self, *inputs: Any) -> list[Any]:
-        results, verdicts = self._checked_run(self._graph, "", *inputs)
-        settle(verdicts, "Model")
+        return self._run(self._graph, "", *inputs)
+
+    def _run(self, graph: Graph, path: str, *inputs: Any) -> list[Any]:
+        results, verdicts = self._checked_run(graph, path, *inputs)
+        raise_or_defer(verdicts, "Model")
         return results
 
     def _checked_run(
@@ -55,7 +58,7 @@ class Evaluator:
                 checked = len(verdicts)
                 with _scope(node, path):
                     results = self._call(node, values)
-                if node.op != CALL:
+                if not node.regions:
                     verdicts[checked:] = [_located(each, node) for each in verdicts[checked:]]
                 values.update(zip(node.results, results, strict=True))
         return list(self._given(graph.outputs, values, path)), verdicts
@@ -65,7 +68,7 @@ class Evaluator:
             if isinstance(argument, Value):
                 return values[argument]
             if isinstance(argument, Graph):
-                return lambda *inputs: self._checked_run(argument, path, *inputs)[0]
+                return lambda *inputs: self._run(argument, path, *inputs)
             return argument.array if isinstance(argument, Literal) else self._sizes.of(argument)
 
         return mapped(given, (Value, Expr, Literal, Graph), arguments)
@@ -99,7 +102,7 @@ class Evaluator:
         if node.origin.target == CHECKPOINT:
             function = jax.checkpoint(function, policy=node.origin.scope[-1].policy)
         results, verdicts = function(*inputs)
-        settle([_renamed(each, first_path, path) for each in verdicts], "Model")
+        raise_or_defer([_renamed(each, first_path, path) for each in verdicts], "Model")
         return results  # type: ignore[no-any-return]
 
     def _as_recorded(self, value: Value, result: Any) -> Any:

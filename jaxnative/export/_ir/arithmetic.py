@@ -12,7 +12,7 @@ from jax import Array
 from jax.export import is_symbolic_dim
 
 MOST_BITS = 256
-_NO_SIZE_REACHES = 2**31 - 1
+NO_SIZE_REACHES = 2**31 - 1
 
 
 class Function(NamedTuple):
@@ -67,7 +67,7 @@ def _comparing(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
     """Guards hold sizes below the largest int64, which JAX cannot know of a symbolic one."""
 
     def compare(a: Any, b: Any) -> Any:
-        if is_symbolic_dim(a) and type(b) is int and b >= _NO_SIZE_REACHES:
+        if is_symbolic_dim(a) and type(b) is int and b >= NO_SIZE_REACHES:
             return function(0, b)
         return function(a, b)
 

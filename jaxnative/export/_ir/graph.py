@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,12 +36,14 @@ class Value:
         type: None for a PRNG key, or a number that is read from a tensor.
         labels: The Python variable that held it, by the path of each module that had one.
         awaits_cast: Whether its op may give another dtype, which the next node casts to ``type``.
+        size: For an int that is read from a tensor, what stands for it in other values' shapes.
     """
 
     name: str
     type: TensorType | None = None
     labels: dict[str, str] = dataclasses.field(default_factory=dict)
     awaits_cast: bool = False
+    size: Size | None = None
 
     @property
     def tensor(self) -> TensorType:
@@ -52,7 +54,7 @@ class Value:
     def like(self, dtype: DType | None = None) -> Value:
         """A new value of this type, or of this shape and another dtype."""
         type = self.type if dtype is None else self.tensor._replace(dtype=dtype)
-        return Value(self.name, type, self.labels)
+        return Value(self.name, type, self.labels, size=self.size)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,6 +91,16 @@ class Origin(NamedTuple):
     @property
     def place(self) -> str:
         return f"{self.target} in {self.module or 'the top module'}"
+
+    def checkpointed(self, paths: Container[str], policy: Callable[..., Any] | None) -> Origin:
+        """With a checkpoint just inside each call of these submodules, in place of an earlier."""
+        scope: list[Frame] = []
+        for frame in self.scope:
+            if not (frame.path in paths and frame.call.endswith(CHECKPOINT)):
+                scope.append(frame)
+            if frame.path in paths and frame.kind != CHECKPOINT:
+                scope.append(Frame(frame.path, CHECKPOINT, frame.call + CHECKPOINT, policy))
+        return self._replace(scope=tuple(scope))
 
     def __str__(self) -> str:
         return f"{self.place}, at {self.line}" if self.line else self.place

@@ -90,6 +90,12 @@ class Signature:
     def tensors(self) -> dict[str, Value]:
         return {name: leaf.value for name, leaf in self.leaves.items() if leaf.value}
 
+    @property
+    def numbers(self) -> dict[Value, Any]:
+        """The size or the constant for each input of a recorded graph that is no tensor."""
+        leaves = self.leaves.values()
+        return {x.number: x.constant if x.size is None else x.size for x in leaves if x.number}
+
 
 def name_inputs(
     names: Sequence[str] | None, nest: Nest, inputs: Sequence[Input]

@@ -97,7 +97,7 @@ class Sizes:
         if size in self._known:
             return self._known[size]
         if size.function == SYMBOL:
-            raise ValueError(f"no input gives the size {size}")
+            raise ValueError(f"no input gives the size {size}, which may depend on values")
         value = self._compute(size)
         if not isinstance(value, Array):  # A tracer must not outlive the trace that made it.
             self._known[size] = value

@@ -23,6 +23,8 @@ def outline_backwards(graph: Graph, obstacle_in: Callable[[Graph], str]) -> Grap
     replaced: dict[Value, Value] = {}
     for node in graph.nodes:
         node = node.substitute(replaced)
+        if node.regions:
+            node = node.map(Graph, lambda region: outline_backwards(region, obstacle_in))
         if node.op == BEGIN:
             spans.append([node])
         elif node.op == END and len(spans) > 1:

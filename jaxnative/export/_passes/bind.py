@@ -7,18 +7,25 @@ import numpy as np
 
 from jaxnative._core.dtypes import Kind, kind_of
 from jaxnative.export._ir.graph import Graph, Node
-from jaxnative.export._ir.sizes import Expr, symbols_of
 from jaxnative.export._passes.flatten import NUMBER
 from jaxnative.export._passes.functionalize import REBIND, REQUIRES_GRAD
-from jaxnative.export._rules.rule import is_operator, rule_of
+from jaxnative.export._rules.rule import is_operator, rule_named, rule_of
+from jaxnative.export._rules.variants import VARIANTS
 
 REGISTERED = "registered."
 """The prefix of a node that calls the user's function for an operator."""
 
-_MADE_BY_PASSES = frozenset("boundary check cond hook scan while_loop with_backward".split())
+_MADE_BY_PASSES = frozenset(
+    """associative_scan boundary check cond derivative hook scan vmap while_loop
+    with_backward""".split()
+)
 _MODULES_NAMED = 3
 _SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
 _SMALLEST_SUBNORMAL = float(np.finfo(np.float32).smallest_subnormal)
+
+
+class UnsupportedError(ValueError):
+    """The model has operators or sizes that cannot be converted."""
 
 
 def bind(graph: Graph, registered: Container[str]) -> Graph:
@@ -32,11 +39,20 @@ def bind(graph: Graph, registered: Container[str]) -> Graph:
         if not is_operator(node.op):
             return node
         try:
-            return node.replace(args=(), kwargs=rule_of(node).bind(node.args, node.kwargs))
+            node = node.replace(args=(), kwargs=rule_of(node).bind(node.args, node.kwargs))
+            return _as_plain(node, graph) if node.op in VARIANTS else node
         except ValueError as error:
             raise ValueError(f"{node.origin}: {error}") from None
 
     return Graph(graph.inputs, tuple(map(bound, graph.nodes)), graph.outputs)
+
+
+def _as_plain(node: Node, graph: Graph) -> Node:
+    if any(each in graph.users for each in node.outputs[1:]):
+        raise ValueError("only its first result can be converted, and the model reads another")
+    plain, _, arguments = VARIANTS[node.op]
+    bound = rule_named(plain).bind((), arguments(**node.kwargs))
+    return node.replace(op=plain, kwargs=bound, outputs=node.outputs[:1])
 
 
 def _is_unknown(node: Node, registered: Container[str]) -> bool:
@@ -67,10 +83,6 @@ _WRITING = (
     "These registered operators write to their arguments",
     "Have each return a new tensor instead.",
 )
-_SIZED_BY_VALUES = (
-    "These results have a size that depends on values, which JAX cannot compile",
-    "Keep the size fixed: mask with torch.where or masked_fill, in place of selecting.",
-)
 _SUBNORMAL = (
     "These calls are given a subnormal number, such as 1e-45, which XLA takes for 0",
     "Use torch.finfo(dtype).tiny, or a larger number.",
@@ -78,32 +90,25 @@ _SUBNORMAL = (
 
 
 def _problems(
-    graph: Graph, symbols: frozenset[Expr], registered: Container[str], writing: Container[str]
+    graph: Graph, registered: Container[str], writing: Container[str]
 ) -> Iterator[tuple[tuple[str, str], Node]]:
     for node in graph.walk():
         if _is_unknown(node, registered):
             yield _UNKNOWN_REGION if node.regions else _UNKNOWN, node
         elif node.op in registered and (node.op in writing or not node.results):
             yield _WRITING, node
-        shapes = [size for each in node.results if each.type for size in each.type.shape]
-        if new := symbols_of(*shapes) - symbols:
-            symbols |= new
-            yield _SIZED_BY_VALUES, node
         if _has_subnormal(node):
             yield _SUBNORMAL, node
 
 
-def obstacles(
-    graph: Graph, symbols: frozenset[Expr], registered: Container[str], writing: Container[str]
-) -> str:
+def obstacles(graph: Graph, registered: Container[str], writing: Container[str]) -> str:
     """All of them, each with the submodules where it occurs and the way out. Empty if none.
 
     Args:
-        symbols: Those that the inputs give.
         writing: The operators outside ATen that are known to write to their arguments.
     """
     found: dict[tuple[str, str], dict[str, list[Node]]] = {}
-    for problem, node in _problems(graph, symbols, registered, writing):
+    for problem, node in _problems(graph, registered, writing):
         found.setdefault(problem, collections.defaultdict(list))[node.origin.target].append(node)
     lines = []
     for (heading, remedy), users in found.items():

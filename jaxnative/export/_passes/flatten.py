@@ -1,5 +1,7 @@
 """Inlines the regions that only set a mode, and turns arithmetic on sizes into expressions."""
 
+import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from jaxnative.export._ir import sizes
@@ -33,10 +35,13 @@ _SIZES = frozenset(
     f"aten.sym_{name}"
     for name in "size.int stride.int numel.default storage_offset.default".split()
 )
-# What these say of sizes and dtypes is checked at every node.
+# What these say of sizes and dtypes is checked at every node, or is a constant where it is used.
 _DROPPED = frozenset(
     {
         "aten._assert_tensor_metadata.default",
+        "aten.can_cast.default",
+        "aten.promote_types.default",
+        *(f"aten.result_type.{x}" for x in "Scalar Scalar_Scalar Scalar_Tensor Tensor".split()),
         "aten.sym_constrain_range.default",
         "aten.sym_constrain_range_for_size.default",
     }
@@ -49,7 +54,7 @@ class _Mode(NamedTuple):
     """The device types for which it is on."""
 
 
-def _arithmetic(target: str) -> str | None:
+def _function_of(target: str) -> str | None:
     module, _, name = target.rpartition(".")
     return function_named(name) if module in ("_operator", "math", "builtins", "torch") else None
 
@@ -57,24 +62,26 @@ def _arithmetic(target: str) -> str | None:
 def is_flattened(target: str) -> bool:
     """Whether this pass knows the operator, which then needs no rule."""
     tables = (_INLINED, _CONTROL_FLOW, _ASSERTIONS, _SIZES, _DROPPED)
-    return any(target in table for table in tables) or bool(_arithmetic(target))
+    return any(target in table for table in tables) or bool(_function_of(target))
 
 
-def flatten(graph: Graph, known: dict[Value, Size], *, has_modes: bool) -> tuple[Graph, list[Size]]:
-    """The flat graph, and what it asserts of sizes.
+def flatten(
+    graph: Graph, known: dict[Value, Size], free: Collection[sizes.Expr], *, has_modes: bool
+) -> tuple[Graph, list[Size]]:
+    """The flat graph, and what it asserts of the ``free`` sizes, which are those of its inputs.
 
     Args:
         known: The inputs that are free ints, with their sizes. The result lacks them.
         has_modes: Whether each node already has its modes, so that those of regions are not needed.
     """
-    flattener = _Flattener(has_modes)
+    flattener = _Flattener(frozenset(free), has_modes)
     return flattener.closed(graph, known, _Mode()), flattener.guards
 
 
 class _Flattener:
-    def __init__(self, has_modes: bool) -> None:
+    def __init__(self, free: frozenset[sizes.Expr], has_modes: bool) -> None:
         self.guards: list[Size] = []
-        self._has_modes = has_modes
+        self._free, self._has_modes = free, has_modes
 
     def closed(self, graph: Graph, known: dict[Value, Any], mode: _Mode) -> Graph:
         builder = Builder()
@@ -102,17 +109,16 @@ class _Flattener:
         if node.op in _INLINED:
             return self._region(builder, node.op, arguments, mode)
         if node.op in _DROPPED:
-            return ()
+            return [None] * len(node.outputs)
         if node.op in _SIZES:
             return [_size(node.op, *arguments[:2])]
-        if function := _arithmetic(node.op):
-            return [_number(builder, node, function, leaves(arguments))]
+        if function := _function_of(node.op):
+            return [arithmetic(builder, function, leaves(arguments))]
         if node.op in _ASSERTIONS:
             holds, message, *_ = *arguments, "an assertion of the model failed", None
-            if isinstance(holds, Value):
-                builder.add(
-                    Node("check", (), {"holds": holds, "message": str(message)}, (), node.origin)
-                )
+            if isinstance(holds, Value) or not sizes.symbols_of(holds) <= self._free:
+                check = {"holds": holds, "message": _in_plain_words(str(message))}
+                builder.add(Node("check", (), check, (), node.origin))
             else:
                 self.guards.append(_guard(holds))
             return ()
@@ -160,6 +166,23 @@ class _Flattener:
         return node.replace(op=op, args=(), kwargs=arguments)
 
 
+def _in_plain_words(message: str) -> str:
+    """Without PyTorch's names for symbols and nodes, which differ between equal layers."""
+    found = re.fullmatch(r"Runtime assertion failed for expression (.*) on node '\w+'", message)
+    return describe_misfit(found[1]) if found else message
+
+
+def describe_misfit(condition: str) -> str:
+    """The message of a check on sizes. Their symbols become letters."""
+    letters: dict[str, str] = {}
+
+    def letter(name: re.Match[str]) -> str:
+        return letters.setdefault(name[0], chr(ord("a") + len(letters) % 26))
+
+    text = re.sub(r"\b(?:[su]|zuf|count)\d+\b", letter, condition)
+    return f"a check on values failed, or a size that depends on them does not fit ({text})"
+
+
 def _guard(holds: Any) -> Size:
     if not isinstance(holds, int | sizes.Expr):
         raise ValueError(f"it must be given a condition, got {holds!r:.80}")
@@ -180,13 +203,14 @@ def _size(op: str, tensor: Any = None, dim: Any = None) -> Size:
     return (type.strides if "stride" in op else type.shape)[dim]
 
 
-def _number(builder: Builder, node: Node, function: str, operands: list[Any]) -> Any:
+def arithmetic(builder: Builder, function: str, operands: list[Any]) -> Any:
+    """An expression, or the result of a node if an operand is a number read from a tensor."""
     if not values_in(operands):
         return sizes.apply(function, *operands)
 
     def emit(function: str, *operands: Any) -> Value:
-        result = Value(function)
-        builder.add(Node(NUMBER + function, operands, {}, (result,), node.origin))
+        result = Value("number")
+        builder.add(Node(NUMBER + function, operands, {}, (result,), builder.origin))
         return result
 
     first, *others = (each for each in operands if each is not None)

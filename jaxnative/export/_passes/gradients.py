@@ -20,7 +20,8 @@ def place_hooks(graph: Graph) -> Graph:
     A hook also changes the gradient from the uses before it was registered. Those move after it.
     Where the hook itself reads what they computed, they are computed once more for it.
     """
-    nodes, outputs = list(graph.nodes), graph.outputs
+    nodes = [node.map(Graph, place_hooks) if node.regions else node for node in graph.nodes]
+    outputs = graph.outputs
     while hooks := [index for index, node in enumerate(nodes) if node.op == "hook"]:
         before, hook, after = nodes[: hooks[0]], nodes[hooks[0]], nodes[hooks[0] + 1 :]
         targets = hook.kwargs["inputs"]

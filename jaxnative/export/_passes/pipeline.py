@@ -13,11 +13,13 @@ from jaxnative.export._ir.program import Program, Role
 from jaxnative.export._ir.sizes import Expr, Sizes
 from jaxnative.export._passes import effects, gradients, precision
 from jaxnative.export._passes.bind import REGISTERED
+from jaxnative.export._passes.derivatives import outline_derivatives
 from jaxnative.export._passes.flatten import NUMBER
 from jaxnative.export._passes.functionalize import Functional, functionalize
 from jaxnative.export._passes.optional.attention import structure_attention
 from jaxnative.export._passes.optional.head import fuse_heads
 from jaxnative.export._passes.optional.layer_loop import roll_layers
+from jaxnative.export._passes.padding import pad_sizes, trim_outputs
 from jaxnative.export._passes.simplify import simplify, without_boundaries
 from jaxnative.export._passes.widths import choose_widths
 from jaxnative.export._rules.bounds import Bounds
@@ -102,6 +104,7 @@ def _passes(program: Program, case: Case, updated: list[Value]) -> dict[str, Pas
 
     passes: dict[str, Pass | None] = {
         "without_boundaries": without_boundaries,
+        "outline_derivatives": outline_derivatives,
         "place_hooks": gradients.place_hooks,
         "stop_gradients": functools.partial(
             gradients.stop_gradients, constant=constant, states=len(updated)
@@ -117,6 +120,10 @@ def _passes(program: Program, case: Case, updated: list[Value]) -> dict[str, Pas
         "recast": functools.partial(precision.recast, dtypes=floats, updated=updated)
         if floats
         else None,
+        # Before dead code is dropped, since a selection may be read only for its size.
+        "pad_sizes": functools.partial(
+            pad_sizes, free=frozenset(program.signature.example), count=len(program.graph.outputs)
+        ),
         "simplify": simplify,
         "structure_attention": structure_attention,
         "fuse_heads": fuse_heads,
@@ -127,6 +134,7 @@ def _passes(program: Program, case: Case, updated: list[Value]) -> dict[str, Pas
             f"roll_layers {path}": functools.partial(roll_layers, path=path, x64=case.x64)
             for path in program.scanned
         },
+        "trim_outputs": trim_outputs,
         "select_calls": functools.partial(select_calls, x64=case.x64),
     }
     return {

@@ -64,9 +64,14 @@ def without_dead_code(graph: Graph, *, keeps_checks: bool = True) -> Graph:
     """A node that has no result is a check. A result that is not read becomes None."""
     needed, kept = set(values_in(graph.outputs)), []
     for node in reversed(graph.nodes):
-        if (keeps_checks and not node.results) or not needed.isdisjoint(node.results):
+        if (keeps_checks and _checks(node)) or not needed.isdisjoint(node.results):
             needed.update(node.operands)
             is_whole = node.regions or needed.issuperset(node.results)
             used = tuple(each if each in needed else None for each in node.outputs)
             kept.append(node if is_whole else node.replace(outputs=used))
     return Graph(graph.inputs, tuple(reversed(kept)), graph.outputs)
+
+
+def _checks(node: Node) -> bool:
+    inner = (each for side in node.regions for each in side.nodes) if node.op == "cond" else ()
+    return any(map(_checks, inner)) or not (node.results or node.regions)

@@ -1,5 +1,6 @@
 """With x64 off, keeps int64 in 32 bits where its bounds allow that, and runs the rest in 64."""
 
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,8 @@ _NARROWER: dict[DType, DType] = {
     ]
 }
 _INT32 = Bounds.of(np.dtype(np.int32))
+# Without it, the time would double with each level of regions.
+_NEEDS_X64 = weakref.WeakKeyDictionary[Graph, bool]()
 
 
 def is_wide(value: Value) -> bool:
@@ -191,7 +194,10 @@ def _as_int32(region: Graph) -> dict[Value, Bounds]:
 
 def _needs_x64(region: Graph) -> bool:
     """A loop's values have one dtype in every turn, so it runs wide if any part of it must."""
-    return any(node.x64 for node in choose_widths(region, _as_int32(region), 2**31 - 1, []).walk())
+    if region not in _NEEDS_X64:
+        nodes = choose_widths(region, _as_int32(region), 2**31 - 1, []).walk()
+        _NEEDS_X64[region] = any(node.x64 for node in nodes)
+    return _NEEDS_X64[region]
 
 
 def _cast(builder: Builder, value: Value, dtype: DType) -> Value:

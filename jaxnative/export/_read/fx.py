@@ -50,6 +50,7 @@ STAMP, LABELS = "jaxnative_stamp", "jaxnative_labels"
 """The keys under which the capture leaves a node's ``Stamp``, and its ``Value.labels``."""
 SIDE = "jaxnative_side"
 """The key that makes a node a ``BOUNDARY``: which side, its pytree, and the leaves or ``...``."""
+_ON_NUMBERS = ("aten._assert_scalar", "_operator.", "math.", "torch.sym_")
 
 
 class Stamp(NamedTuple):
@@ -229,6 +230,8 @@ class _Reader:
             return [self._declared(f"{name}[{index}]", item) for index, item in enumerate(example)]
         if example is None:
             return None
+        if isinstance(example, torch.SymInt):
+            return Value(name, size=size_of(example.node.expr))
         return Value(name, self._type(example) if isinstance(example, torch.Tensor) else None)
 
     def graph(self, owner: torch.fx.GraphModule, caller: torch.fx.Node | None = None) -> Graph:
@@ -237,6 +240,7 @@ class _Reader:
 
         values: dict[torch.fx.Node, Any] = {}
         inputs, nodes = [], []
+        stamped = None
 
         def argument(given: Any) -> Any:
             if isinstance(given, torch.fx.Node):
@@ -265,10 +269,12 @@ class _Reader:
                 nodes.append(self._boundary(node, argument(node.args[0])))
             elif node.op == "call_function":
                 values[node] = self._declared(node.name, example)
+                # The export adds its assertions afterwards, next to the node that they are about.
+                is_added = STAMP not in node.meta and _target(node.target).startswith(_ON_NUMBERS)
+                stamped = node if STAMP in node.meta else stamped
+                source = caller or (stamped if is_added else None) or node
                 args, kwargs = argument(node.args), {k: argument(x) for k, x in node.kwargs.items()}
-                read = self._stamped(
-                    Node(_target(node.target), tuple(args), kwargs), caller or node
-                )
+                read = self._stamped(Node(_target(node.target), tuple(args), kwargs), source)
                 if inner := self._decomposed(node, read.op, caller or node):
                     operands = [values[each] for each in node.all_input_nodes]
                     read = read.replace(op=DECOMPOSED, args=(inner, *operands), kwargs={})

@@ -119,7 +119,9 @@ class GraphReader:
         def define(name: str) -> Value:
             if name in values:
                 raise DamageError(f"two of its values are called {name!r:.80}")
-            return values.setdefault(name, Value(name, types.get(name)))
+            number = data.get("sym_int_values", {}).get(name)
+            size = number and self.size(number)
+            return values.setdefault(name, Value(name, types.get(name), size=size))
 
         def read(name: str) -> Value:
             value: Value = lookup(values, name, "earlier value")

@@ -11,7 +11,10 @@ from jaxnative.export._ir.graph import Node, Value, leaves
 from jaxnative.export._ir.sizes import SYMBOL, Expr
 from jaxnative.export._rules.rule import rule_of
 
-INDEX_ARGUMENTS = frozenset("index indices target targets offsets offs repeats sorter".split())
+INDEX_ARGUMENTS = frozenset(
+    """index indices target targets offsets offs repeats sorter first length lengths new_lengths
+    extent""".split()
+)
 """The arguments that say where, and whose values do not reach an op's result."""
 _NUMBER_ARGUMENTS = frozenset("self other value fill_value src s min max".split())
 _MOST_ELEMENTS = 2**31 - 1

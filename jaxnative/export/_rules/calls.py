@@ -74,6 +74,9 @@ CALLS: dict[str, Callable[..., Call]] = {
     "einsum": lambda equation, tensors, path=None: call("ops.einsum", equation, *tensors),
     "fresh": _in_order("ops.clone"),
     "grouped_product": lambda input, weight, offs: call("ops.grouped_mm", input, weight, offs=offs),
+    # They return the new running statistics, and write nothing.
+    "functional_batch_norm": _in_order("ops.native_batch_norm"),
+    "functional_batch_norm_with_update": _in_order("ops.batch_norm_with_update"),
     "rrelu_with_noise_functional": _rrelu,
     "select": _select,
     # The overload that lacks ``center`` gets a signal that is already padded.
@@ -88,16 +91,27 @@ CALLS: dict[str, Callable[..., Call]] = {
     "fold_in": _in_order("jax.random.fold_in"),
     **{
         name: _in_order(f"runtime.{name}")
-        for name in """check chunked_gradient cond fold_in_each nan_unless refuse_gradient scan
-        storage while_loop with_backward with_gradient_of""".split()
+        for name in """associative_scan cat_padded check chunked_gradient cond fill_padding
+        fold_in_each jvp nan_unless positions refuse_gradient reshape_padded resize_padding scan
+        slice_padded storage trim vjp vmap while_loop with_backward with_gradient_of""".split()
     },
 }
 """By the op's name. Each takes the node's arguments by their names."""
 
 _CHUNKED = "Tensor input, Tensor linear_weight, Tensor target, Tensor? linear_bias, Tensor? weight"
+_NORMED = "Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var"
 _WITHOUT_OPS = {
+    "aten._batch_norm_with_update_functional.default": (
+        "functional_batch_norm_with_update",
+        f"{_NORMED}, float momentum, float eps",
+    ),
+    "aten._native_batch_norm_legit_functional.default": (
+        "functional_batch_norm",
+        f"{_NORMED}, bool training, float momentum, float eps",
+    ),
     "aten.lift_fresh.default": ("fresh", "Tensor self"),
     "aten.lift_fresh_copy.default": ("fresh", "Tensor self"),
+    "aten.nonzero_numpy.default": ("where", "Tensor self"),
     "aten.rrelu_with_noise_functional.default": (
         "rrelu_with_noise_functional",
         f"Tensor self, Tensor noise, Scalar lower=0.125, Scalar upper={1 / 3}, "

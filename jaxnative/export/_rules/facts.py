@@ -154,16 +154,18 @@ _declare(
     take take_along_dim embedding index_copy index_fill select_scatter slice_scatter
     diagonal_scatter as_strided_copy as_strided_scatter storage amax amin aminmax msort relu
     floor ceil round trunc zeros zeros_like new_zeros empty empty_like new_empty full full_like
-    new_full scalar_tensor nan_unless with_gradient_of""",
+    new_full scalar_tensor nan_unless with_gradient_of cat_padded fill_padding positions
+    reshape_padded resize_padding slice_padded""",
     bounds="selection",
 )
 _declare("ones ones_like new_ones eye one_hot sign sgn", bounds="unit")
 _declare(
-    """argmax argmin argsort count_nonzero searchsorted bucketize nonzero_static tril_indices
-    triu_indices randperm multinomial""",
+    """argmax argmin argsort count_nonzero searchsorted bucketize nonzero nonzero_static
+    tril_indices triu_indices randperm multinomial""",
     bounds="position",
 )
 _declare("sort topk median mode kthvalue cummax cummin repeat_interleave", bounds="or_position")
+_declare("unique_dim unique_dim_consecutive", bounds="or_position")
 _declare("scatter index_put put", bounds="replacement")
 _declare("scatter_add index_add", bounds="scatter")
 _declare("sum nansum cumsum", bounds="sum")

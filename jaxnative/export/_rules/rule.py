@@ -16,9 +16,12 @@ from jaxnative.export._ir.graph import Node, Value, values_in
 from jaxnative.export._ir.sizes import Expr
 from jaxnative.export._rules.calls import CALLS, SCHEMAS, Call
 from jaxnative.export._rules.facts import Facts, facts_of
+from jaxnative.export._rules.variants import VARIANTS
 
 KEY = "prng_key"
 """The argument under which a node that draws gets its key."""
+NEXT_KEY = "next_key"
+"""The op that gives a key early, for a draw that a pass copies."""
 
 # JAX decides where an array lies, and a key takes the generator's place.
 _ABOUT_STORAGE = frozenset("layout device pin_memory memory_format non_blocking generator".split())
@@ -160,6 +163,8 @@ def is_operator(target: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def rule_named(target: str) -> Rule:
+    if target in VARIANTS:
+        return Rule(target, Facts(), parameters_of(f"({VARIANTS[target].parameters}) -> ()"))
     namespace, _, name = target.partition(".")
     overload = SCHEMAS.get(target) or (overloads().get(name) if namespace == "aten" else None)
     if overload is None or not overload.schema:
@@ -176,6 +181,8 @@ def rule_of(node: Node) -> Rule:
 
 
 def draws(node: Node) -> bool:
-    """Whether a bound node, or a node in one of its regions, draws random numbers."""
+    """Whether a bound node, or a node in one of its regions, draws, and has no key yet."""
+    if node.op == NEXT_KEY or any(x.type is None and x.name == "key" for x in node.operands):
+        return node.op == NEXT_KEY
     inner = (each for region in node.regions for each in region.nodes)
     return rule_of(node).draws(node.kwargs) or any(map(draws, inner))

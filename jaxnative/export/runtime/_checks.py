@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnative._core.marks import mark_unless
-from jaxnative._core.value_checks import Verdict, settle
+from jaxnative._core.value_checks import Verdict, raise_or_defer
 
 
 def check(holds: Any, message: str) -> Any:
@@ -21,7 +21,7 @@ def check(holds: Any, message: str) -> Any:
         return holds
     always = jnp.all(jnp.asarray(holds) != 0)
     text = message.replace("{", "{{").replace("}", "}}")
-    settle([Verdict(always, {}, text, ValueError, marks_results=False)], "check")
+    raise_or_defer([Verdict(always, {}, text, ValueError, marks_results=False)], "check")
     return always
 
 

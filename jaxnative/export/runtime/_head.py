@@ -4,7 +4,7 @@ import jax
 from jax import Array
 
 from jaxnative import ops
-from jaxnative._xla.cutting import reaches
+from jaxnative._xla.cutting import known_at_least
 
 # A chunk of an eighth of the rows, with its gradient, takes under half the size of the logits.
 _CHUNKS, _FEWEST_ROWS = 8, 256
@@ -33,7 +33,7 @@ def chunked_gradient(
     Where it is differentiated, it is computed again a chunk of rows at a time. XLA then drops the
     first computation, and the logits too unless something else reads them.
     """
-    if not reaches(input.shape[0], 2 * _FEWEST_ROWS):
+    if not known_at_least(input.shape[0], 2 * _FEWEST_ROWS):
         return loss
     chunked = ops.linear_cross_entropy(
         input,

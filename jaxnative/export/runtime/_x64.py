@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from jax.interpreters import ad, batching, mlir
 
-from jaxnative._core.value_checks import collect_verdicts, settle
+from jaxnative._core.value_checks import collect_verdicts, raise_or_defer
 
 _Flat = Callable[..., Sequence[Any]]
 
@@ -45,7 +45,7 @@ def x64(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
     results = _bind(flat, arrays)
     result, verdicts = jax.tree.unflatten(shapes[0], results)
-    settle(verdicts, "x64")
+    raise_or_defer(verdicts, "x64")
     return result
 
 

@@ -40,7 +40,7 @@ def attach(
         if recorder.in_backward:
             raise NotImplementedError("it is called by another backward, for a second derivative")
         with contextlib.ExitStack() as stack:
-            for context in (torch.no_grad(), recorder.running_backward(True)):
+            for context in (torch.no_grad(), recorder.running_backward(True), recorder.span(name)):
                 stack.enter_context(context)
             for device in autocast_dtypes():
                 stack.enter_context(torch.autocast(device, enabled=False))

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from typing import Any
 
-from jaxnative.export._capture.patching import autograd
+from jaxnative.export._capture.patching import autograd, numbers
 from jaxnative.export._capture.patching.markers import markers
 from jaxnative.export._capture.patching.recurrent import with_free_length
 from jaxnative.export._capture.recorder import Recorder
@@ -63,6 +63,8 @@ def intercepting(
     from torch._subclasses import FakeTensor
 
     tensor: Any = torch.Tensor
+    # The leaves that have had requires_grad. Turning it on again keeps their earlier uses.
+    tracked: dict[int, Any] = {}
 
     def replacement(argument: Any) -> Any:
         if isinstance(argument, torch.Generator):
@@ -85,14 +87,31 @@ def intercepting(
             return autograd.Handle()
         if function == tensor.grad_fn.__get__:
             return x.grad_fn and _History(recorder, x, x.grad_fn)
+        if function in (torch.equal, torch.allclose, tensor.equal, tensor.allclose):
+            return numbers.comparison(function, x, *args, **kwargs)
+        if function is torch.nn.functional.batch_norm and numbers.is_unknown(
+            kwargs.get("momentum")
+        ):
+            return numbers.batch_norm(x, *args, **kwargs)
+        if function in (torch.narrow, tensor.narrow) and any(map(torch.is_tensor, args)):
+            return numbers.narrow(x, *args, **kwargs)
         if function in dropouts():
             # The export would record a dense copy, where PyTorch returns the input itself.
             p, is_on, *_ = *args, *kwargs.values(), True
             if "p" in kwargs or len(args) > 1:
                 return x if p == 0 or not is_on else NotImplemented
         if function in (tensor.requires_grad_, tensor.requires_grad.__set__) and x.is_leaf:
-            markers().set_requires_grad(x, bool([*args, *kwargs.values(), True][0]))
+            markers().set_requires_grad(x, flag := bool([*args, *kwargs.values(), True][0]))
+            if x.requires_grad:
+                tracked[id(x)] = x
+            elif flag and id(x) not in tracked:
+                recorder.rename(x)
         return NotImplemented
+
+    def lists_tensors(item: Any) -> bool:
+        """PyTorch would read the values of such a sequence, to make one tensor of them."""
+        is_listed = isinstance(item, list | tuple)
+        return is_listed and any(isinstance(x, FakeTensor) for x in leaves(item))
 
     def of_operator(function: Any, args: Any, kwargs: Any) -> Any:
         """An operator outside ATen may have a backward of its own."""
@@ -129,6 +148,11 @@ def intercepting(
             is_traced = bool(args) and isinstance(args[0], FakeTensor)
             if is_traced and (result := of_tensor(func, *args, **kwargs)) is not NotImplemented:
                 return result
+            if func is torch.tensor and args and lists_tensors(args[0]):
+                return numbers.tensor_of(*args, **kwargs)
+            if func in (tensor.__getitem__, tensor.__setitem__) and type(args[1]) is tuple:
+                index = tuple(numbers.tensor_of(x) if lists_tensors(x) else x for x in args[1])
+                args = (args[0], index, *args[2:])
             if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
                 return of_operator(func, args, kwargs)
             result = with_free_length(func, args, kwargs)(*args, **kwargs)

@@ -15,11 +15,23 @@ def _end_backward(inputs: list[Any], outputs: list[Any], *_: Any) -> list[Any]:
     return [each.clone() for each in outputs]
 
 
+def _begin_rows(arrays: list[Any]) -> list[Any]:
+    return [each.new_zeros(each.shape[1:]) for each in arrays]
+
+
+def _end_rows(first: Any, outputs: list[Any], kind: str) -> list[Any]:
+    return [each.new_zeros(first.shape[0], *each.shape) for each in outputs]
+
+
+def _derivative(outputs: list[Any], inputs: list[Any], _: Any, is_forward: bool) -> list[Any]:
+    return [each.new_zeros(each.shape) for each in (outputs if is_forward else inputs)]
+
+
 def _nothing(*_: Any) -> None:
     return None
 
 
-# The passes that read them, backward and functionalize, say what each means.
+# The code that reads each says what it means.
 _MARKERS: dict[str, tuple[str, Callable[..., Any]]] = {
     "begin_backward": ("(Tensor[] like) -> Tensor[]", _begin_backward),
     "end_backward": (
@@ -27,6 +39,13 @@ _MARKERS: dict[str, tuple[str, Callable[..., Any]]] = {
         "bool is_hook) -> Tensor[]",
         _end_backward,
     ),
+    "begin_rows": ("(Tensor[] arrays) -> Tensor[]", _begin_rows),
+    "end_rows": ("(Tensor first, Tensor[] outputs, str kind) -> Tensor[]", _end_rows),
+    "derivative": (
+        "(Tensor[] outputs, Tensor[] inputs, Tensor[] vectors, bool is_forward) -> Tensor[]",
+        _derivative,
+    ),
+    "fork": ("(Tensor[] values) -> ()", _nothing),
     "boundary": ("(Tensor[] tensors) -> ()", _nothing),
     "rebind": ("(Tensor buffer, Tensor value) -> ()", _nothing),
     "set_requires_grad": ("(Tensor tensor, bool flag) -> ()", _nothing),

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import inspect
 import logging
+import random
 import sys
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -13,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxnative.export._capture.patching import autocast, autograd
-from jaxnative.export._capture.recorder import Recorder, author_of
-from jaxnative.export._capture.repeatability import refuse_draw
+from jaxnative.export._capture.patching import autocast, autograd, flex_attention, transforms
+from jaxnative.export._capture.recorder import Recorder, author_of, is_models_call
+from jaxnative.export._capture.repeatability import UnusedDraw, refuse_draw
 
 if TYPE_CHECKING:
     import torch
@@ -24,8 +26,6 @@ Patch = tuple[Any, str, Any]
 """An object, the name of one of its attributes, and the replacement."""
 
 _ABSENT = object()
-# The modules that implement the arithmetic of SymInt and SymBool.
-_SYMBOLIC_NUMBERS = ("torch", "torch.fx.experimental.sym_node")
 # These implement torch's operators, beneath what the tracer records.
 _INTERNAL_FUNCTIONS = (
     "torch._higher_order_ops",
@@ -101,10 +101,8 @@ def for_nodes(recorder: Recorder, call_top: Callable[..., Any]) -> list[Patch]:
 
     def noting(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def call(size: Any) -> Any:
-            answer, caller = convert(size), sys._getframe(1)
-            while caller.f_globals.get("__name__") in _SYMBOLIC_NUMBERS and caller.f_back:
-                caller = caller.f_back
-            if author_of(caller.f_code.co_filename):
+            answer = convert(size)
+            if is_models_call():
                 recorder.note_branch(size, answer)
             return answer
 
@@ -125,6 +123,39 @@ def for_nodes(recorder: Recorder, call_top: Callable[..., Any]) -> list[Patch]:
     ]
 
 
+def for_transforms(recorder: Recorder) -> list[Patch]:
+    """Where a release of PyTorch lacks one of these names, its own export is left to try."""
+    replacements: dict[str, dict[str, Any]] = {
+        "torch.autograd": {"grad": transforms.autograd_grad},
+        "torch.autograd.functional": {"_grad_preprocess": transforms.prepared_inputs},
+        "torch._functorch.vmap": {
+            "_flat_vmap": functools.partial(transforms.vmap, recorder),
+            "lazy_load_decompositions": lambda: None,
+        },
+        "torch._functorch.eager_transforms": {
+            "grad_and_value_impl": transforms.grad_and_value,
+            "_vjp_with_argnums": transforms.vjp,
+            "_jvp_with_argnums": transforms.jvp,
+        },
+        "torch._higher_order_ops.associative_scan": {
+            "generic_associative_scan": functools.partial(transforms.associative_scan, recorder)
+        },
+        "torch._dynamo._trace_wrapped_higher_order_op": {"mod_index": flex_attention.index},
+        "torch.nn.attention.flex_attention": {
+            "flex_attention_hop": flex_attention.attend,
+            "_FLEX_ATTENTION_DISABLE_COMPILE_DEBUG": True,
+            "_validate_device": lambda *_: None,  # PyTorch has no gradient for it on a CPU.
+        },
+    }
+    return [
+        (module, name, value)
+        for path, values in replacements.items()
+        if importlib.util.find_spec(path) and (module := importlib.import_module(path))
+        for name, value in values.items()
+        if hasattr(module, name)
+    ]
+
+
 def for_gradients(recorder: Recorder) -> list[Patch]:
     """Keeps custom backward passes, the hooks of modules, and checkpoints."""
     import torch
@@ -137,7 +168,7 @@ def for_gradients(recorder: Recorder) -> list[Patch]:
         """Dynamo traces the bodies of ``torch.cond`` and its like, and keeps no backward."""
         if not variable.fn_cls.__module__.startswith(_INTERNAL_FUNCTIONS):
             recorder.lost_gradient = (
-                f"{variable.fn_cls.__name__} is applied in the body of a torch.cond or a loop, "
+                f"{variable.fn_cls.__name__} is applied in the body of a loop or a cond, "
                 "where the export loses its backward; apply it outside"
             )
         return in_dynamo(variable, *args, **kwargs)
@@ -169,6 +200,20 @@ def for_gradients(recorder: Recorder) -> list[Patch]:
             functools.partial(autograd.ModuleHooks, recorder),
         ),
     ]
+
+
+def for_modules(recorder: Recorder) -> list[Patch]:
+    import torch
+
+    move: Callable[..., Any] = torch.nn.Module._apply
+
+    def moving(module: Any, function: Callable[[Any], Any], recurse: bool = True) -> Any:
+        """A ``module.to(dtype)`` in a call fails on traced weights, even if it changes nothing."""
+        tensors = (*module.parameters(recurse), *module.buffers(recurse))
+        is_idle = recorder.entry and all(function(each) is each for each in tensors)
+        return module if is_idle else move(module, function, recurse)
+
+    return [(torch.nn.Module, "_apply", moving)]
 
 
 def for_autocast() -> list[Patch]:
@@ -224,8 +269,15 @@ def for_state(recorder: Recorder, *, refuses_draws: bool) -> list[Patch]:
 
         return call
 
+    def uniform(a: Any, b: Any, original: Any = random.uniform) -> Any:
+        is_users = author_of(sys._getframe(1).f_code.co_filename) == "user"
+        is_range = isinstance(a, int | float) and isinstance(b, int | float) and a < b
+        is_traced = recorder.entry and is_users and is_range
+        return UnusedDraw(a, b, recorder.line()) if is_traced else original(a, b)
+
     seeding = "sets the seed with torch.manual_seed"
     draws: list[Patch] = [
+        (random, "uniform", uniform),
         (torch, "manual_seed", refusing(seeding, torch.manual_seed, False)),
         (torch.random, "manual_seed", refusing(seeding, torch.manual_seed, False)),
         (torch, "set_rng_state", refusing("resets the random seed", torch.set_rng_state, False)),
@@ -238,6 +290,21 @@ def for_state(recorder: Recorder, *, refuses_draws: bool) -> list[Patch]:
     # The export follows an assignment only to the top module's buffers. The capture follows all.
     handle = types.SimpleNamespace(remove=lambda: None)
     return [(_trace, "register_buffer_assignment_hook", lambda *_: handle), *draws * refuses_draws]
+
+
+def for_numbers_as_buffers() -> list[Patch]:
+    """An attribute that is at times a number, and at times a tensor, is traced as a buffer."""
+    import torch
+
+    assign = torch.nn.Module.__setattr__
+
+    def assigning(module: Any, name: str, value: Any) -> None:
+        buffer = vars(module).get("_buffers", {}).get(name)
+        if buffer is not None and isinstance(value, int | float):
+            value = torch.full((), value, dtype=buffer.dtype, device=buffer.device)
+        assign(module, name, value)
+
+    return [(torch.nn.Module, "__setattr__", assigning)]
 
 
 @contextlib.contextmanager

@@ -29,6 +29,15 @@ from jaxnative.export._ir.sizes import Expr
 from jaxnative.export._passes.outline import CALL
 
 _REARRANGING = frozenset("view reshape transpose permute getitem slice select expand to".split())
+_REGION_NAMES = {
+    "runtime.associative_scan": ("combine",),
+    "runtime.cond": ("then", "otherwise"),
+    "runtime.jvp": ("differentiated",),
+    "runtime.scan": ("loop_body",),
+    "runtime.vjp": ("differentiated",),
+    "runtime.vmap": ("of_row",),
+    "runtime.while_loop": ("goes_on", "loop_body"),
+}
 _LONGEST_EXPRESSION = 66
 _USUAL_NAME = 9
 """What a variable counts for in the length of an expression, before it has a name."""
@@ -354,16 +363,9 @@ def _regions(node: Node) -> list[tuple[str, Graph]]:
             )
         stem = function_stem(kind.replace(CHECKPOINT, "checkpointed"))
         return [(f"{stem}_stack" if kind != node.origin.target else stem, node.args[0])]
-    names = {"runtime.cond": ("then", "otherwise"), "runtime.while_loop": ("goes_on", "loop_body")}
     is_function = node.origin.target.endswith(".backward")
-    default = (
-        "loop_body"
-        if node.op == "runtime.scan"
-        else function_stem(node.origin.target)
-        if is_function
-        else "backward"
-    )
-    return list(zip(names.get(node.op, (default,)), node.regions, strict=False))
+    default = function_stem(node.origin.target) if is_function else "backward"
+    return list(zip(_REGION_NAMES.get(node.op, (default,)), node.regions, strict=False))
 
 
 def _policy(policy: Any) -> list[Code]:

@@ -1,5 +1,7 @@
 """Where the printed code finds each weight: in a tree of dicts, one for each submodule."""
 
+import re
+
 from jaxnative.export._emit.source.code import Code, code, quoted
 from jaxnative.export._emit.source.loops import Index
 from jaxnative.export._emit.source.naming import WEIGHTS
@@ -31,6 +33,9 @@ class Weights:
             if any(name[:end] in inputs for end, letter in enumerate(name) if letter == "."):
                 raise ValueError(f"the weight {name} lies under another weight's name")
         self._tree = nest(inputs)
+        for value in (x for node in graph.nodes if node.regions for x in node.operands):
+            if home := self.homes.get(value):  # For the parameter of the region's function.
+                value.labels.setdefault("a region", re.split(r"\.\d+\.", home)[-1])
         position = {x: index for index, node in enumerate(graph.nodes) for x in node.results}
         last_use = {x: index for index, node in enumerate(graph.nodes) for x in node.operands}
         count = len(graph.outputs) - len(program.written)

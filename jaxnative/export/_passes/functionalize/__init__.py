@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from jaxnative._core.dtypes import kind_of
 from jaxnative.export._ir.graph import Builder, Graph, Node, Value, leaves, mapped
 from jaxnative.export._ir.layout import Layout
-from jaxnative.export._ir.sizes import Sizes
+from jaxnative.export._ir.sizes import Sizes, symbols_of
 from jaxnative.export._passes.functionalize import views
+from jaxnative.export._passes.functionalize.branches import Branches, without_doubt
 from jaxnative.export._passes.functionalize.tensors import MutableTensor, Storage
 from jaxnative.export._rules.facts import Copies, View
 from jaxnative.export._rules.rule import Rule, rule_of
@@ -16,6 +17,10 @@ REBIND = "jaxnative.rebind.default"
 """``(buffer, value)``: the module now has ``value`` under that buffer's name."""
 REQUIRES_GRAD = "jaxnative.set_requires_grad.default"
 """``(tensor, flag)``, for a tensor that has no history."""
+_STAND_IN_COUNT = 5040
+"""It has many divisors, since the model may regroup that many entries."""
+DERIVATIVE = "derivative"
+"""Of ``outputs`` by ``inputs``, times ``vectors``: on the right if ``is_forward``, or the left."""
 
 
 class Functional(NamedTuple):
@@ -37,12 +42,13 @@ class Functional(NamedTuple):
 
 def functionalize(graph: Graph, at: Sizes) -> Functional:
     """Whether a reshape copies follows from strides, which are worked out ``at`` these sizes."""
-    return _Functionalizer(at).run(graph)
+    return without_doubt(graph, lambda each: _Functionalizer(at).run(each), [REBIND])
 
 
 class _Functionalizer:
     def __init__(self, at: Sizes) -> None:
         self._at, self._builder = at, Builder()
+        self._branches = Branches(self._builder, self._fresh)
         self._tensors: dict[Value, MutableTensor] = {}
         self._inputs: dict[Value, MutableTensor] = {}
         self._writers: dict[MutableTensor, Node] = {}
@@ -51,18 +57,17 @@ class _Functionalizer:
         self._depends_on_sizes = self._has_hooks = False
 
     def run(self, graph: Graph) -> Functional:
+        self._at = _with_stand_ins(graph, self._at)
         for value in graph.inputs:
             self._tensors[value] = self._fresh(value)
         inputs = self._inputs = dict(self._tensors)
         self._freeze_for_good(graph)
-        self._has_hooks = any(node.op == "hook" for node in graph.nodes)
-        for node in graph.nodes:
-            self._builder.origin = node.origin
-            try:
-                results = self._visit(node)
-            except ValueError as error:
-                raise ValueError(f"{node.origin}: {error}") from None
-            self._tensors |= {x: t for x, t in zip(node.outputs, results, strict=False) if x and t}
+        self._has_hooks = any(node.op == "hook" for node in graph.walk())
+        self._follow(graph)
+        for tensor in inputs.values():
+            self._branches.check_read(tensor)
+        for tensor in filter(_is_in_doubt, self._tensors.values()):
+            self._branches.check_layout(tensor)
         self._builder.origin = self._builder.origin._replace(scope=())
         outputs = mapped(self._read, Value, graph.outputs)
         written = {x: tensor for x, tensor in inputs.items() if tensor in self._writers}
@@ -76,6 +81,27 @@ class _Functionalizer:
             self._depends_on_sizes or any(map(_is_in_doubt, self._tensors.values())),
         )
 
+    def _follow(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            self._builder.origin = node.origin
+            try:
+                results = self._visit(node)
+            except ValueError as error:
+                raise ValueError(f"{node.origin}: {error}") from None
+            self._tensors |= {x: t for x, t in zip(node.outputs, results, strict=False) if x and t}
+
+    def _cond(self, node: Node) -> list[MutableTensor]:
+        holds = mapped(self._read, Value, node.kwargs["holds"])
+        operands = [self._tensors[each] for each in node.kwargs["operands"]]
+
+        def follow(side: Graph) -> list[Any]:
+            self._tensors |= zip(side.inputs, operands, strict=True)
+            self._follow(side)
+            self._builder.origin = node.origin
+            return [self._current(x) if isinstance(x, Value) else x for x in side.outputs]
+
+        return self._branches.follow(node, holds, operands, follow)
+
     def _freeze_for_good(self, graph: Graph) -> None:
         """A tensor that is left without ``requires_grad`` gets no gradient from any earlier use."""
         flags = {node.args[0]: node.args[1] for node in graph.nodes if node.op == REQUIRES_GRAD}
@@ -86,9 +112,20 @@ class _Functionalizer:
     def _fresh(self, value: Value) -> MutableTensor:
         return MutableTensor(self._builder, value, value.type and Layout.of(value.type, self._at))
 
-    def _read(self, value: Value) -> Value:
+    def _current(self, value: Value) -> MutableTensor:
         tensor = self._tensors[value]
-        return (tensor.detached() if tensor.identity().is_frozen else tensor).read()
+        self._branches.check_read(tensor)
+        return tensor.detached() if tensor.identity().is_frozen else tensor
+
+    def _read(self, value: Value) -> Value:
+        return self._current(value).read()
+
+    def _watched(self, node: Node) -> list[Value]:
+        """The tensors whose gradient a hook or a derivative is about, by their first names."""
+        tensors = [self._tensors[each].identity() for each in node.kwargs["inputs"]]
+        for tensor in tensors:
+            self._branches.check_identity(tensor)
+        return [tensor.read() for tensor in tensors]
 
     def _visit(self, node: Node) -> Sequence[MutableTensor | None]:
         rule = rule_of(node)
@@ -97,7 +134,11 @@ class _Functionalizer:
             return []
         if rule.facts.reads_storage:
             return [self._strided(node, rule)]
+        if node.op == "cond":
+            return self._cond(node)
         pure = node.map(Value, self._read)
+        if node.op == DERIVATIVE:
+            pure = pure.with_arguments(inputs=self._watched(node))
         if node.regions:
             pure = self._with_pure_regions(pure, node)
         if written := rule.written(node.kwargs):
@@ -110,7 +151,7 @@ class _Functionalizer:
 
     def _marker(self, node: Node) -> None:
         if node.op == "hook":
-            targets = [self._tensors[each].identity().read() for each in node.kwargs["inputs"]]
+            targets = self._watched(node)
             pure = self._with_pure_regions(node.map(Value, self._read), node)
             self._builder.add(pure.with_arguments(inputs=targets, outputs=targets))
             return
@@ -139,7 +180,7 @@ class _Functionalizer:
         return pure.map(Graph, functional)
 
     def _write(self, pure: Node, rule: Rule, targets: list[MutableTensor]) -> list[Any]:
-        updates_statistics = "running_mean" in pure.kwargs and not rule.outs
+        updates_statistics = not rule.is_in_place and not rule.outs
         fresh = list(pure.outputs) if updates_statistics else []
         returned = [None] * len(targets) if fresh else [*pure.outputs, *[None] * len(targets)]
         new = [
@@ -204,6 +245,8 @@ class _Functionalizer:
             raise ValueError("it must be given a tensor, and give one")
         self._depends_on_sizes = True
         tensor, [result] = self._tensors[node.kwargs["self"]], node.results
+        self._branches.check_read(tensor)
+        self._branches.check_layout(tensor)
         if tensor.identity().is_frozen or not node.grad:
             tensor = tensor.detached()
         own, memory = views.placement(tensor, self._at), views.memory_of(tensor, self._at)
@@ -230,6 +273,14 @@ class _Functionalizer:
         size, stride, offset = wanted.values()
         layout = Layout(self._at.shape(size), self._at.shape(stride), self._at.of(offset))
         return memory.view(views.view_rule(self._builder, view, 0, memory.type), result, layout)
+
+
+def _with_stand_ins(graph: Graph, at: Sizes) -> Sizes:
+    """With a value for each size that depends on values, which is enough to tell views apart."""
+    values = (*graph.inputs, *(x for node in graph.walk() for x in node.results))
+    symbols = symbols_of(*(n for x in values if x.type for n in (*x.type.shape, *x.type.strides)))
+    unknown = symbols - at.symbols.keys()
+    return Sizes(dict.fromkeys(unknown, _STAND_IN_COUNT) | at.symbols) if unknown else at
 
 
 def _keeps_dtype(node: Node, rule: Rule, result: Value) -> bool:

@@ -1,5 +1,6 @@
 """Decides whether an op's result is a view, and gives each kind of view its rule."""
 
+import math
 from typing import Any
 
 import jax
@@ -42,6 +43,9 @@ def layout_of_view(node: Node, source: MutableTensor, result: Value, at: Sizes) 
     if source.type.dtype.itemsize != result.tensor.dtype.itemsize or 0 in recorded.shape:
         return recorded
     if facts.view is View.SAME_ORDER:
+        # The stand-ins for sizes that depend on values need not meet the model's assertions.
+        if math.prod(source.layout.shape) != math.prod(recorded.shape):
+            return recorded
         return source.layout.reshaped(recorded.shape)
     return source.layout.following(Layout.of(source.type, at), recorded)
 

@@ -261,16 +261,8 @@ def _saving_products(nodes: Sequence[Node], path: str) -> Sequence[Node]:
     if any("conv" in node.op for node in nodes):
         policy = jax.checkpoint_policies.dots_saveable
 
-    def marked(node: Node) -> Node:
-        if not (layer := layer_of(node, path)):
-            return node
-        scope, place = node.origin.scope, node.origin.scope.index(layer) + 1
-        frame = Frame(layer.path, CHECKPOINT, layer.call + CHECKPOINT, policy)
-        return node.replace(
-            origin=node.origin._replace(scope=(*scope[:place], frame, *scope[place:]))
-        )
-
-    return list(map(marked, nodes))
+    layers = {layer.path for node in nodes if (layer := layer_of(node, path))}
+    return [node.replace(origin=node.origin.checkpointed(layers, policy)) for node in nodes]
 
 
 def _stack_of(row: Value, count: int) -> Value:
