@@ -37,7 +37,8 @@ def main() -> None:
     if options.chart and len(options.scale) > 1:
         parser.error(f"--chart draws one scale, got {options.scale}")
 
-    print(tables.machine())
+    title = "other sizes" if len(options.scale) > 1 else "operators and optimizers"
+    print(f"# Results: {title}\n\n{tables.machine()}")
     if len(options.scale) > 1:
         print(tables.scales_header(options.scale))
         for workload in chosen:

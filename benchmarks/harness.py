@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 import torch
+from jax.extend.core import Jaxpr
 
 from jaxnative import interop
 
@@ -34,13 +35,16 @@ def tensors_of(arrays: Any) -> Any:
 class Jitted:
     """A JAX contender: ``jax.jit(function)`` called on ``args``.
 
-    The first ``carried`` arguments are donated, and the first results replace them.
+    The first ``carried`` arguments are donated, and the first results replace them. A call of the
+    contender makes ``repeats`` calls of the function.
     """
 
-    def __init__(self, function: Callable[..., Any], *args: Any, carried: int = 0) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *args: Any, carried: int = 0, repeats: int = 1
+    ) -> None:
         self._function = jax.jit(function, donate_argnums=range(carried))
         self._args = list(args)
-        self._carried = carried
+        self._carried, self.repeats = carried, repeats
         self.peak_bytes = 0
         """Once compiled: the arguments, the results that do not replace one, and scratch."""
 
@@ -54,10 +58,19 @@ class Jitted:
             self.peak_bytes = memory.argument_size_in_bytes + fresh + scratch
         return seconds, scratch
 
+    def jaxpr(self) -> Jaxpr:
+        traced: Jaxpr = self._function.trace(*self._args).jaxpr.jaxpr
+        return traced
+
+    def program(self) -> str:
+        """The optimised HLO."""
+        return self._function.lower(*self._args).compile().as_text() or ""
+
     def __call__(self) -> Any:
-        result = self._function(*self._args)
-        if self._carried:
-            self._args[: self._carried] = result[: self._carried]
+        for _ in range(self.repeats):
+            result = self._function(*self._args)
+            if self._carried:
+                self._args[: self._carried] = result[: self._carried]
         jax.block_until_ready(result)
         return result[0] if self._carried else result
 
@@ -81,7 +94,7 @@ class Contest:
     Attributes:
         check: Raises unless a JAX contender's first result agrees with PyTorch's.
         stock_check: For the stock contender, where its numbers differ by design.
-        floor: A program that moves only the bytes that the job must, with next to no arithmetic.
+        floor: A program that does only what limits the job: moving its bytes, or its products.
         torch_compile: PyTorch's job under ``torch.compile``. Its first call counts as compiling.
         pytorch_bytes: What PyTorch holds between calls.
     """

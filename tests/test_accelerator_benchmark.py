@@ -16,11 +16,7 @@ def report(tmp_path, monkeypatch):
 
 def test_runs_the_tests_and_reports_each_row(report, exhaustive):
     """CI takes one row of each kind."""
-    names = (
-        rows.ROWS
-        if exhaustive
-        else ["Llama step", "ViT step", "Padded causal attention", "AdamW, float32"]
-    )
+    names = rows.ROWS if exhaustive else ["ViT step", "Padded causal attention", "AdamW, float32"]
     options = "--tiny", "--no-compile", "--rounds=1", "--jobs=2", "--seconds=3000"
     status = command.main(["|".join(names), *options, f"--report={report}"])
     text = report.read_text()

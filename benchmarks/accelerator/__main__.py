@@ -40,6 +40,7 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--seconds", type=float, default=570, help=f"after which what is left fails; {default}")
     add("--jobs", type=int, default=core_count(), help=f"rows to compile at once; {default}")
     add("--rounds", type=int, default=15, help=f"timed calls of each contender; {default}")
+    add("--profile", type=Path, metavar="FOLDER", help="for each row's kernel times and HLO")
     add("--tiny", action="store_true", help="sizes for a CPU, to check that the command works")
     add("--no-compile", action="store_true", help="leave out torch.compile")
     add("--no-tests", action="store_true", help="only time")
@@ -88,7 +89,7 @@ def measured(
         group = {}
         for name in options.rows[first : first + options.jobs]:
             pipe, end = PROCESSES.Pipe()
-            settings = name, options.tiny, not options.no_compile, options.rounds
+            settings = name, options.tiny, not options.no_compile, options.rounds, options.profile
             process = PROCESSES.Process(target=worker.serve, args=(end, *settings))
             process.start()
             end.close()

@@ -25,12 +25,14 @@ class Job(NamedTuple):
     Attributes:
         ours: Takes ``arguments``, of which the first ``carried`` are donated and returned.
         pytorch: Makes PyTorch's contender, which is compiled if its argument is true.
+        score: Makes that number of a first result which is not one itself.
     """
 
     ours: Callable[..., Any]
     arguments: tuple[Any, ...]
     carried: int
     pytorch: Callable[[bool], Callable[[], Tensor]]
+    score: Callable[[Any], float] = float
 
     def jitted(self) -> Jitted:
         return Jitted(self.ours, *self.arguments, carried=self.carried)
@@ -184,12 +186,42 @@ def _adamw(dtype: torch.dtype, tiny: bool) -> Job:
     return Job(ours, (jnp.float32(0), params, opt.init(params), arrays), 3, pytorch)
 
 
+def _decoding(tiny: bool) -> Job:
+    settings: dict[str, Any] = _TINY_TEXT | {"num_key_value_heads": 1} if tiny else _LLAMA_1B
+    auto: Any = transformers.AutoModelForCausalLM
+    prompt, new = (4, 4) if tiny else (128, 128)
+    with torch_device():
+        config = transformers.LlamaConfig(**settings)
+        config.eos_token_id = None
+        module = auto.from_config(config, dtype=torch.bfloat16).eval()
+        ids = torch.randint(config.vocab_size, (1, prompt))
+
+    def pytorch(compiled: bool) -> Callable[[], Tensor]:
+        cache = "static" if compiled else None  # On a GPU, this compiles the step.
+        return functools.partial(
+            module.generate, ids, max_new_tokens=new, cache_implementation=cache
+        )
+
+    def share_of_best_logit(tokens: Any) -> float:
+        """Rounding soon parts two greedy searches, but each token must be about the best."""
+        tokens = torch.tensor(tokens.tolist(), device=ids.device)
+        with torch.no_grad():
+            logits = module(tokens).logits[:, prompt - 1 : -1].float()
+        return float(logits.gather(2, tokens[:, prompt:, None]).mean() / logits.amax(2).mean())
+
+    ours = functools.partial(export.Generator.generate, max_new_tokens=new)
+    arguments = export.generator(module, prompt + new), interop.from_torch(ids)
+    return Job(ours, arguments, 0, pytorch, share_of_best_logit)
+
+
 # cuDNN's kernel has no dropout in JAX, so attention drops nothing here, on either side.
 _GPT2 = "GPT2LMHeadModel", {"attn_pdrop": 0.0}, (8, 1024), False
 _BERT = "BertForMaskedLM", {"attention_probs_dropout_prob": 0.0}, (32, 512), True
 _LLAMA_SIZES = {"hidden_size": 1024, "intermediate_size": 2816, "num_hidden_layers": 12}
 _LLAMA_HEADS = {"num_attention_heads": 16, "num_key_value_heads": 4}
 _LLAMA = "LlamaForCausalLM", _LLAMA_SIZES | _LLAMA_HEADS, (4, 2048), True
+_LLAMA_1B = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16}
+_LLAMA_1B |= {"num_key_value_heads": 8, "vocab_size": 128_256, "tie_word_embeddings": True}
 _VIT = "ViTForImageClassification", 64, _TINY | {"image_size": 32, "intermediate_size": 16}
 _TINY_RESNET = {"depths": [1], "hidden_sizes": [16], "embedding_size": 8}
 _RESNET = "ResNetForImageClassification", 128, _TINY_RESNET
@@ -205,4 +237,5 @@ ROWS = {
     "Padded causal attention": Row(_HEADS, functools.partial(_attention, True), 0.95),
     "AdamW, float32": Row("124M", functools.partial(_adamw, torch.float32), 1),
     "AdamW, bfloat16": Row("124M", functools.partial(_adamw, torch.bfloat16), 1),
+    "Decoding": Row("Llama 1B, 128 tokens after 128", _decoding, 3, 1),
 }

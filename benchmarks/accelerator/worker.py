@@ -7,11 +7,13 @@ import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import torch
 
+from benchmarks.accelerator.profile import kernel_times
 from benchmarks.accelerator.rows import ROWS
 from benchmarks.harness import torch_device
 from jaxnative._xla.dispatch import host_platform
@@ -36,7 +38,9 @@ def machine() -> tuple[str, str]:
     return host_platform(), f"{jax.devices()[0].device_kind}; {versions}"
 
 
-def serve(pipe: Connection, name: str, tiny: bool, with_compile: bool, rounds: int) -> None:
+def serve(
+    pipe: Connection, name: str, tiny: bool, with_compile: bool, rounds: int, profile: Path | None
+) -> None:
     """Sends ``READY``, waits for its turn, and sends a ``Result``; or else a failure's text."""
 
     def wait() -> None:
@@ -44,13 +48,18 @@ def serve(pipe: Connection, name: str, tiny: bool, with_compile: bool, rounds: i
         pipe.recv()
 
     try:
-        pipe.send(measure(name, tiny, with_compile, rounds, wait))
+        pipe.send(measure(name, tiny, with_compile, rounds, wait, profile))
     except Exception:
         pipe.send(traceback.format_exc())
 
 
 def measure(
-    name: str, tiny: bool, with_compile: bool, rounds: int, wait: Callable[[], None]
+    name: str,
+    tiny: bool,
+    with_compile: bool,
+    rounds: int,
+    wait: Callable[[], None],
+    profile: Path | None = None,
 ) -> Result:
     """Until ``wait`` returns, the device holds only weights and state, which leaves others room."""
     torch.manual_seed(0)
@@ -63,7 +72,7 @@ def measure(
         start, before = time.perf_counter(), torch.cuda.memory_allocated()
         try:
             run = job.pytorch(contender == "torch.compile")
-            firsts[contender] = float(run())
+            firsts[contender] = job.score(run())
         except Exception as error:
             if contender == "PyTorch":
                 raise
@@ -80,10 +89,14 @@ def measure(
         seconds[contender], extra = _timed_in_pytorch(run, rounds)
         if extra is not None:
             peak_bytes[contender] = held[contender] + extra
-    first = float(jax.tree.leaves(ours())[0])
+    first = job.score(jax.tree.leaves(ours())[0])
     if not math.isclose(first, firsts["PyTorch"], rel_tol=_TOLERANCE):
         raise AssertionError(f"the first result is {first}, and PyTorch's is {firsts['PyTorch']}")
     seconds["jaxnative"] = _median_seconds(ours, rounds)
+    if profile is not None:
+        profile.mkdir(parents=True, exist_ok=True)
+        (profile / f"{name}.tsv").write_text(kernel_times(ours))
+        (profile / f"{name}.hlo").write_text(ours.program())
     return Result(seconds, peak_bytes, compile_seconds, notes)
 
 

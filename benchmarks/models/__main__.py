@@ -1,6 +1,7 @@
-"""Times inference and a training step of whole models, and prints Markdown tables."""
+"""Times inference, a training step and a loop of steps of whole models, as Markdown tables."""
 
 import argparse
+import functools
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +15,11 @@ from benchmarks.models import contests
 from benchmarks.models.modules import SUBJECTS
 from benchmarks.sweep.__main__ import keep_freed_memory
 
-JOBS = {"inference": contests.inference, "training": contests.training}
+JOBS: dict[str, Callable[..., Contest]] = {
+    "inference": contests.inference,
+    "step": contests.training,
+    "loop": functools.partial(contests.training, steps=contests.STEPS_IN_A_LOOP),
+}
 
 
 def peak_allocated(run: Callable[[], Any]) -> int:
@@ -30,8 +35,9 @@ def report(name: str, contest: Contest, result: Measurement, peers: Sequence[str
     peaks = contest.jaxnative.peak_bytes, contest.pytorch_bytes + peak_allocated(contest.pytorch)
     return tables.line(
         f"{name}, {SUBJECTS[name].size}",
-        f"{result.seconds['jaxnative'] * 1e3:.3g}",
+        f"{result.seconds['jaxnative'] * 1e3 / contest.stock.repeats:.3g}",
         *(f"{result.speedup_over(peer):.2f}" for peer in peers),
+        f"{result.speedup_over('floor'):.0%}",
         tables.pair(result.compile_seconds.values(), 1),
         tables.pair((size / 1e6 for size in (*peaks, contest.stock.peak_bytes)), 0),
     )
@@ -60,9 +66,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error(f"no model matches {options.pattern!r}")
     peers = tables.PEERS | ({"torch.compile": "torch.compile"} if options.compile else {})
     compilers = "Compile (s), stock's" + ", torch.compile's" * options.compile
-    columns = "Time (ms)", *(f"vs {peer}" for peer in peers.values()), compilers
+    columns = "Time (ms)", *(f"vs {peer}" for peer in peers.values()), "Products", compilers
 
-    print(tables.machine())
+    print(f"# Results: whole models\n\n{tables.machine()}")
     for job in filter(chosen.get, JOBS):
         print(tables.header(job.capitalize(), *columns, "Peak (MB), PyTorch's, stock's"))
         results = []
@@ -72,7 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             print(report(name, contest, results[-1], list(peers)), flush=True)
         for name, average in tables.AVERAGES.items():
             ratios = (average([result.speedup_over(peer) for result in results]) for peer in peers)
-            print(tables.line(name, "", *(f"{ratio:.2f}" for ratio in ratios), "", ""))
+            print(tables.line(name, "", *(f"{ratio:.2f}" for ratio in ratios), "", "", ""))
         print()
 
 

@@ -1,6 +1,7 @@
-"""Inference and a training step of one model, each done by every contender."""
+"""Inference, a training step and a loop of steps of one model, each done by every contender."""
 
 import copy
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,12 +14,13 @@ from jax import Array
 from torch import Tensor, nn
 
 from benchmarks.harness import Contest, Jitted, close, torch_device
-from benchmarks.models import stock
+from benchmarks.models import products, stock
 from benchmarks.models.modules import Subject
 from benchmarks.workloads.training import ADAM_EPS, LR, WEIGHT_DECAY
 from jaxnative import export, interop, optim
 from jaxnative.nn import functional
 
+STEPS_IN_A_LOOP = 8
 _OPTIONS: dict[str, Any] = {"eps": ADAM_EPS, "weight_decay": WEIGHT_DECAY}
 
 
@@ -53,20 +55,22 @@ def inference(subject: Subject, with_compile: bool) -> Contest:
     def check(result: Array, expected: Tensor) -> None:
         close(rtol=0, atol=2e-4 * float(expected.abs().max()))(interop.from_torch(result), expected)
 
+    plain = jitted(stock.convert(module, x))
     return Contest(
         jitted(model.apply),
-        jitted(stock.convert(module, x)),
+        plain,
         runner(module),
         check,
+        floor=products.floor(plain),
         torch_compile=runner(torch.compile(module)) if with_compile else None,
         pytorch_bytes=_bytes_of(module.parameters(), module.buffers(), [x]),
     )
 
 
 def _pytorch_step(
-    module: nn.Module, x: Tensor, labels: Tensor, with_compile: bool = False
+    module: nn.Module, x: Tensor, labels: Tensor, with_compile: bool = False, steps: int = 1
 ) -> Callable[[], Any]:
-    """Trains a copy of ``module``. Each call returns its parameters and buffers."""
+    """Trains a copy of ``module``. A call makes ``steps``, and returns the copy's weights."""
     module = copy.deepcopy(module)
     optimizer = torch.optim.AdamW(module.parameters(), LR, **_OPTIONS, fused=True)
     weights = dict(module.named_parameters()), dict(module.named_buffers())
@@ -77,9 +81,10 @@ def _pytorch_step(
     forward = torch.compile(loss) if with_compile else loss
 
     def step() -> Any:
-        torch.autograd.backward(forward())
-        optimizer.step()
-        optimizer.zero_grad()
+        for _ in range(steps):
+            torch.autograd.backward(forward())
+            optimizer.step()
+            optimizer.zero_grad()
         return weights
 
     return step
@@ -109,7 +114,21 @@ def _jax_step(
     return step
 
 
-def training(subject: Subject, with_compile: bool) -> Contest:
+def _in_a_loop(step: Callable[..., Any]) -> Callable[..., Any]:
+    """The loop that the manual teaches: one call takes a stack of batches."""
+
+    def body(carry: Any, batch: Any) -> Any:
+        *carry, loss = step(*carry, *batch)
+        return carry, loss
+
+    def loop(weights: Any, state: Any, key: Array, *batches: Array) -> Any:
+        carry, losses = jax.lax.scan(body, [weights, state, key], batches)
+        return *carry, losses
+
+    return loop
+
+
+def training(subject: Subject, with_compile: bool, steps: int = 1) -> Contest:
     module, x, labels = _prepared(subject)
     model, batch = _converted(module, x), interop.from_torch((x, labels))
     start = model.params, model.buffers
@@ -122,25 +141,34 @@ def training(subject: Subject, with_compile: bool) -> Contest:
         updates, state = tx.update(grads, state, params)
         return optax.apply_updates(params, updates), state
 
-    def jitted(state: Any, *parts: Callable[..., Any]) -> Jitted:
-        weights = jax.tree.map(jnp.copy, start)
-        return Jitted(_jax_step(*parts), weights, state, jax.random.key(0), *batch, carried=3)
+    def carried(state: Any) -> tuple[Any, ...]:
+        return jax.tree.map(jnp.copy, start), state, jax.random.key(0)
 
-    second_run = _pytorch_step(module, x, labels)()
+    step = _jax_step(model.apply, functional.cross_entropy, opt.step)
+    batches = [jnp.stack([each] * steps) for each in batch] if steps > 1 else batch
+    function = _in_a_loop(step) if steps > 1 else step
+    ours = Jitted(function, *carried(opt.init(model.params)), *batches, carried=3)
+    # It makes a call for each step, since on CPU XLA's convolutions are far slower in a loop.
+    step = _jax_step(stock.convert(module, x), stock_loss, stock_update)
+    plain = Jitted(step, *carried(tx.init(model.params)), *batch, carried=3, repeats=steps)
+    pytorch = functools.partial(_pytorch_step, module, x, labels, steps=steps)
+    second_run = pytorch()()
 
     def check(result: Any, expected: Any) -> None:
         """With dropout, a step must be as far from PyTorch's as PyTorch's own second try is."""
         for ours, theirs, again, before in zip(result, expected, second_run, start, strict=True):
             # In norm, since a ReLU at its kink may round either way and change a few gradients.
-            noise, margin = _distance(again, theirs), 0.02 * _distance(before, theirs)
+            # Each further step adds such changes of its own.
+            noise, margin = _distance(again, theirs), 0.02 * steps**0.5 * _distance(before, theirs)
             np.testing.assert_allclose(_distance(ours, theirs), noise, rtol=0.15, atol=margin)
 
     return Contest(
-        jitted(opt.init(model.params), model.apply, functional.cross_entropy, opt.step),
-        jitted(tx.init(model.params), stock.convert(module, x), stock_loss, stock_update),
-        _pytorch_step(module, x, labels),
+        ours,
+        plain,
+        pytorch(),
         check,
-        torch_compile=_pytorch_step(module, x, labels, True) if with_compile else None,
+        floor=products.floor(plain),
+        torch_compile=pytorch(True) if with_compile else None,
         # AdamW keeps two moments of each parameter.
         pytorch_bytes=3 * _bytes_of(module.parameters()) + _bytes_of(module.buffers(), [x, labels]),
     )

@@ -2,16 +2,15 @@
 
 import argparse
 import ctypes
-import os
 import platform
 import re
 import statistics
 import warnings
 
 import jax
-import torch
 from tqdm import tqdm
 
+from benchmarks import tables
 from benchmarks.sweep.case import Timing, measure
 from benchmarks.sweep.table import FAMILIES, untimed
 
@@ -35,7 +34,7 @@ def report(timings: dict[str, Timing]) -> None:
     for name, timing in sorted(timings.items(), key=lambda item: item[1].speedup):
         stock = f"{timing.stock_speedup:.2f}" if timing.stock_speedup else ""
         figures = f"{timing.seconds * 1e3:.3g} | {timing.speedup:.2f} | {stock}"
-        print(f"| {name} | {figures} | {timing.compile_seconds:.2f} |")
+        print(f"| `{name}` | {figures} | {timing.compile_seconds:.2f} |")
     speedups = [timing.speedup for timing in timings.values()]
     slowest = max(timings, key=lambda name: timings[name].compile_seconds)
     print(
@@ -67,8 +66,7 @@ def main() -> None:
         "ignore", r"at::\w+ is deprecated|.*(beta state|prototype stage|invariant)"
     )
     print(
-        f"JAX {jax.__version__} and PyTorch {torch.__version__} on {os.cpu_count()} CPU cores. "
-        "A ratio above 1 means jaxnative is faster.\nArrays are float32 unless marked. "
+        f"# Results: every operator\n\n{tables.machine()}Arrays are float32 unless marked. "
         "Indices and counts are int32 here, and int64 in PyTorch.\n"
     )
     timings = {}
