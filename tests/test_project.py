@@ -17,7 +17,7 @@ from tools.generate import overloads, reference, stub
 ROOT = Path(__file__).parent.parent
 LAYERS = "_xla _aten _core _kernels tensors ops nn signal optim interop bindings export".split()
 WITH_TORCH = ("interop", "export")
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def imports_of(path):
@@ -98,6 +98,19 @@ def test_the_manuals_links_lead_somewhere_and_its_code_runs(page, tmp_path, monk
     namespace = {"__name__": page.stem}
     for block in re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_the_commands_that_the_manual_names_exist():
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    code = "\n".join(re.findall(r"```sh\n.*?```|(?<!`)`[^`\n]+`", text, re.DOTALL))
+    targets = set(re.findall(r"\bmake ([a-z][\w-]*)", code))
+    modules = set(re.findall(r"\bpython -m ([\w.]+)", code))
+    assert targets
+    assert modules
+    assert targets <= set(re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text("utf-8")))
+    for module in modules:
+        path = ROOT / module.replace(".", "/")
+        assert (path / "__main__.py").exists() or path.with_suffix(".py").exists(), module
 
 
 def test_the_tour_is_stored_without_outputs_and_runs():

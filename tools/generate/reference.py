@@ -25,7 +25,7 @@ In the column of forms, `out` is `ops.name_out(out, ...)` and `in-place` is `ops
 return new arrays. `named` means that the op takes the names of dimensions. An op's ATen name is
 given if it differs.
 """
-_MODULES: tuple[ModuleType, ...] = (
+MODULES: tuple[ModuleType, ...] = (
     nn.functional,
     nn.init,
     linalg,
@@ -40,7 +40,7 @@ _MODULES: tuple[ModuleType, ...] = (
 )
 
 
-def _signature(name: str, function: Any) -> str:
+def signature_of(name: str, function: Any) -> str:
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for parameter in inspect.signature(function).parameters.values()
@@ -74,7 +74,7 @@ def _families() -> Iterator[str]:
             "named": hasattr(function, "_derived_decorator"),
         }
         return [
-            _signature(name, function),
+            signature_of(name, function),
             ", ".join(form for form, present in forms.items() if present),
             ", ".join(f"`{operator}`" for operator in sorted(operators[name] - {name})),
             _summary(function),
@@ -86,28 +86,31 @@ def _families() -> Iterator[str]:
         packages.keys() - forms, key=lambda name: (packages[name], name.lstrip("_"), name)
     )
     for package, members in itertools.groupby(names, packages.__getitem__):
-        title = package.rpartition("._")[2].replace("nn", "neural networks").capitalize()
+        title = package.rpartition("._")[2].replace("nn", "neural networks")
+        title = title.replace(".", ": ").capitalize()
         table = _table(["Op", "Forms", "ATen", "Summary"], map(row, members))
         yield f"### {title}\n\n{_summary(sys.modules[package])}\n\n{table}"
 
 
-def _members(module: ModuleType) -> Iterator[list[str]]:
+def public_members(module: ModuleType) -> Iterator[tuple[str, Any]]:
+    """Its functions and classes, and their documented methods, by name."""
     for name, member in sorted(vars(module).items()):
         if name.startswith("_") or not getattr(member, "__module__", "").startswith("jaxnative"):
             continue
         if name not in getattr(module, "__all__", [name]):
             continue
-        yield [_signature(name, member), _summary(member)]
+        yield name, member
         if inspect.isclass(member):
             for key, method in inspect.getmembers(member, inspect.isfunction):
                 is_own = method.__module__.startswith("jaxnative")
                 if is_own and method.__doc__ and not key.startswith("_"):
-                    yield [_signature(f"{name}.{key}", method), _summary(method)]
+                    yield f"{name}.{key}", method
 
 
 def render() -> str:
     sections = [_INTRODUCTION, "## `jaxnative.ops`\n", *_families()]
-    for module in _MODULES:
-        table = _table(["Name", "Summary"], _members(module))
+    for module in MODULES:
+        rows = ([signature_of(name, x), _summary(x)] for name, x in public_members(module))
+        table = _table(["Name", "Summary"], rows)
         sections.append(f"## `{module.__name__}`\n\n{_summary(module)}\n\n{table}")
     return "\n".join(sections)
