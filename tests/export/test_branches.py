@@ -1,6 +1,7 @@
 """Python's branches on the values of tensors."""
 
 import functools
+import logging
 
 import jax
 import jax.numpy as jnp
@@ -209,16 +210,45 @@ def in_an_operator(x, flags):
     return function(many_branches(x, flags))
 
 
-@pytest.mark.parametrize("function", [on_the_stack, in_an_iterator, in_an_operator])
+def in_several_results(x, flags):
+    def is_set(flag):
+        answer = 1 if flag else 0
+        return answer
+
+    found = is_set(flags[0]), is_set(flags[7]), is_set(flags[8]), many_branches(x, flags)
+    return found[3] * (5.0 if found[:3] == (0, 1, 0) else 2.0)
+
+
+def as_an_argument(x, flags):
+    return many_branches(many_branches(x, flags), ~flags)
+
+
+@pytest.mark.parametrize(
+    "function", [on_the_stack, in_an_iterator, in_an_operator, in_several_results, as_an_argument]
+)
 def test_many_paths_do_not_rejoin_with_other_state(function):
-    example = X, torch.ones(7, dtype=torch.bool)
-    if function is on_the_stack:  # Only the graphs show it, and the paths are too many for a tree.
-        with pytest.raises(ValueError, match="over 32 paths"):
-            export.from_torch(Wrapped(function), example, dynamic_shapes={})
-        return
-    model = export.from_torch(Wrapped(function), example, dynamic_shapes={})
-    for flags in torch.eye(7, dtype=torch.bool):
-        assert_agrees(model, Wrapped(function), X, flags)
+    flags = torch.eye(9, dtype=torch.bool)
+    model = export.from_torch(Wrapped(function), (X, flags[0]), dynamic_shapes={})
+    for each in flags:
+        assert_agrees(model, Wrapped(function), X, each)
+
+
+def spelled_by_recursion(flags, index=0):
+    if index == 7:
+        return ""
+    return ("1" if flags[index] else "0") + spelled_by_recursion(flags, index + 1)
+
+
+def spelled_by_a_generator(flags):
+    for index in range(7):
+        yield "1" if flags[index] else "0"
+
+
+@pytest.mark.parametrize("spelled", [spelled_by_recursion, spelled_by_a_generator])
+def test_many_answers_that_no_variable_holds_are_many_paths(spelled):
+    module = Wrapped(lambda x, flags: x * ("".join(spelled(flags)) == "1101001"))
+    with pytest.raises(ValueError, match="over 32 paths"):
+        export.from_torch(module, (X, torch.ones(7, dtype=torch.bool)), dynamic_shapes={})
 
 
 def test_each_side_has_draws_of_its_own():
@@ -407,9 +437,10 @@ def test_an_index_may_be_a_sequence_of_tensors():
     assert_agrees(export.from_torch(Wrapped(code), (X,)), Wrapped(code), -X)
 
 
-def test_a_tensor_may_be_part_of_a_modules_name():
+@pytest.mark.parametrize("name", [lambda n: f"expert_{n}", lambda n: "expert_" + str(n.item())])
+def test_a_tensor_may_be_part_of_a_modules_name(name):
     def code(self, x):
-        return self.experts[f"expert_{2 * x[0].argmax()}"](x)
+        return self.experts[name(2 * x[0].argmax())](x)
 
     experts = nn.ModuleDict({f"expert_{n}": nn.Linear(3, 3) for n in (2, 0, "00")})
     module = Net(code, experts=experts)
@@ -417,6 +448,41 @@ def test_a_tensor_may_be_part_of_a_modules_name():
     assert_follows(model, module, picks[:2], apply=printed(model))
     with pytest.raises(ValueError, match="no module is named expert_ and that number"):
         model(picks[2].numpy())
+
+
+def by_a_list_of_names(n):
+    names = ["first"]
+    names.append(f"{n}")
+    return 1 + ("0" in names)
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [
+        lambda n: {"at 0": 2.0}.get(f"at {n}", 1.0),
+        lambda n: {"00": 2.0}.get(f"{n:02d}", 1.0),
+        lambda n: {"0": 2.0}.get(str(n.item()), 1.0),
+        lambda n: 2.0 if f"{n.item()}" in ("0", "1") else 1.0,
+        lambda n: len(f"{n * 0.5:.1f}"),
+        by_a_list_of_names,
+    ],
+)
+def test_text_of_a_value_that_decides_the_result_is_refused(scale):
+    with pytest.raises(ValueError, match=r"text of a tensor's value, at .*test_branches.py:\d+"):
+        export.from_torch(Wrapped(lambda x: x * scale(x[0].argmax())), (X,))
+
+
+def test_text_of_a_value_may_be_a_message(capsys):
+    def code(x):
+        best = x[0].argmax()
+        message = f"row {best} of {len(x)}" + ("!" if x.ndim == 2 else "")
+        logging.getLogger("model").warning(message, stacklevel=1)
+        logging.getLogger("model").warning("%s", best.item())
+        print(f"{x.mean():.3f}", best.item(), message, sep=", ")
+        return x * 2
+
+    assert_agrees(export.from_torch(Wrapped(code), (X,)), Wrapped(code), -X)
+    assert "?, ?, row ? of 4!" in capsys.readouterr().out
 
 
 def test_compare_follows_a_branch():

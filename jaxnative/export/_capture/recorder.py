@@ -33,6 +33,7 @@ _LAYERS = (
 _GO_BETWEENS = (
     "torch",
     "torch.fx.experimental.sym_node",
+    f"{__package__}.branching.formatting",
     f"{__package__}.branching.patches",
     f"{__package__}.patching.numbers",
 )
@@ -84,6 +85,8 @@ class Recorder:
         lost_gradient: Why the graph's gradient is not the model's, if it is not.
         has_read_values: Whether the call has made a number or a size of a tensor's values.
         fakes: The traced tensor for each weight, by the id of the real one.
+        unread_texts: The line of each text that this call has made of a traced number, and that
+            is neither a message nor, so far, the name of a module.
     """
 
     def __init__(self, module: torch.nn.Module) -> None:
@@ -96,6 +99,7 @@ class Recorder:
         self.lost_gradient = ""
         self.has_read_values = False
         self.fakes: dict[int, torch.Tensor] = {}
+        self.unread_texts: dict[int, str] = {}
         # By the attributes' dict, which the tracer's proxy of a shared module also has.
         self._paths = {id(vars(each)): path for path, each in module.named_modules()}
         self._calls = collections.Counter[tuple[str, str]]()
@@ -122,6 +126,7 @@ class Recorder:
         """Before another call of the top module, whose submodules' calls get the same numbers."""
         self._calls.clear()
         self._own_nodes.clear()
+        self.unread_texts.clear()
 
     @staticmethod
     def tracer() -> Any:

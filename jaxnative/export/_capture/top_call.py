@@ -14,7 +14,7 @@ from jaxnative.export._capture.branching.forks import Forks
 from jaxnative.export._capture.example import Example
 from jaxnative.export._capture.patching import autograd
 from jaxnative.export._capture.patching.markers import markers
-from jaxnative.export._capture.recorder import Recorder
+from jaxnative.export._capture.recorder import Recorder, Refusal
 from jaxnative.export._capture.state import Snapshot
 
 if TYPE_CHECKING:
@@ -148,6 +148,11 @@ class TopCall:
         graph = self.recorder.tracer().graph
         inputs, count = self._nodes((args, kwargs)), len(graph.nodes)
         result = self._forward(*args, **kwargs)
+        for line in self.recorder.unread_texts.values():
+            raise Refusal(
+                f"the model's Python code makes text of a tensor's value, at {line}, and that can "
+                "only be a message or a ModuleDict's key; compare the number itself"
+            )
         current = self._current_buffers()
         for path, _, _, old in self._buffers:
             if current[path] is not old:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 
-from jaxnative.export._capture.branching import bytecode
+from jaxnative.export._capture.branching.frames import bytecode
 from jaxnative.export._capture.recorder import author_of
 
 Place = tuple[tuple[CodeType, int], ...]

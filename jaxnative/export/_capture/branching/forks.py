@@ -9,10 +9,12 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxnative.export._capture.branching import bytecode, errors, symbols
+from jaxnative.export._capture.branching import errors, symbols
+from jaxnative.export._capture.branching.frames import bytecode
+from jaxnative.export._capture.branching.frames.operands import Operands
+from jaxnative.export._capture.branching.frames.variables import Variables
 from jaxnative.export._capture.branching.planning import END, START, Edge
 from jaxnative.export._capture.branching.search import Search
-from jaxnative.export._capture.branching.variables import Variables
 from jaxnative.export._capture.patching.markers import markers
 from jaxnative.export._capture.recorder import Recorder, Refusal, author_of, autocast_dtypes
 from jaxnative.export._capture.state import Snapshot
@@ -66,6 +68,7 @@ class Forks:
         self._replayed: Iterator[bool] | None = None
         self._positions: dict[Hashable, int] = {}
         self._visits = collections.Counter[Hashable]()
+        self._operands = Operands(self._statement, self._describe_returned)
         self._known: dict[int, _Answered] = {}
         self._opaque: dict[int, tuple[Any, Hashable]] = {}
         self._fixed_sizes: set[int] = set()
@@ -117,6 +120,7 @@ class Forks:
         self._known.clear()
         self._opaque.clear()
         self._visits.clear()
+        self._operands = Operands(self._statement, self._describe_returned)
         self._recorder.start_anew()
         self._name_given_by_inputs()
         self.symbols.start_anew()
@@ -168,11 +172,11 @@ class Forks:
         state = [variables.of_frame(f"frame {n}", frame) for n, frame in enumerate(frames)]
         state += (variables.describe(path, x) for path, x in self._changed_attributes())
         modes = self._recorder.records_gradients, repr(autocast_dtypes())
-        # Within one statement, or one turn of a loop, earlier answers may lie unseen on the stack.
-        history = self.search.last if visit or not self.may_join else None
+        history = None if self.may_join else self.search.last
         self._fixed_sizes.add(fixed := symbols.count_of_fixed_sizes())
-        key = position, tuple(state), modes, history, fixed
+        key = position, tuple(state), self._operands.of(frames), modes, history, fixed
         edge = self.search.answer(key, self._place, self._recorder.line())
+        self._operands.record(frames, edge[1])
         alive = set(map(id, variables.traced.values()))
         self._known = {key: x for key, x in self._known.items() if key in alive}
         self._mark(Point(edge, position), {HOLDS: holds, **variables.traced, **self._buffers()})
@@ -184,6 +188,10 @@ class Forks:
         variables = Variables(self._identify, self._describe_counter, self._first_sight)
         counters = (variables.describe(name, frame.f_locals.get(name)) for name in stop.counters)
         return frame.f_code, stop.statement, tuple(counters)
+
+    def _describe_returned(self, frame: FrameType) -> Hashable:
+        variables = Variables(self._identify, self._describe_traced, self._first_sight)
+        return variables.of_frame("a finished call", frame)
 
     def _arrive(self, where: Hashable) -> int:
         """Ends an edge, and numbers the position that it has come to."""

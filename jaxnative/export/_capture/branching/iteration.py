@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from jaxnative.export._capture.branching import bytecode
 from jaxnative.export._capture.branching.forks import Forks
+from jaxnative.export._capture.branching.frames import bytecode
 from jaxnative.export._capture.patching.numbers import is_unknown
 from jaxnative.export._capture.recorder import Recorder, Refusal, author_of
 

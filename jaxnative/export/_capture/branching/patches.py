@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxnative.export._capture.branching.example_values import ExampleValues
 from jaxnative.export._capture.branching.forks import Forks
+from jaxnative.export._capture.branching.formatting import for_formatting
 from jaxnative.export._capture.branching.iteration import iterating
 from jaxnative.export._capture.patching import numbers
 from jaxnative.export._capture.patching.torch_patches import Patch
@@ -15,12 +16,11 @@ from jaxnative.export._ir.graph import leaves
 def for_branches(recorder: Recorder, forks: Forks, values: ExampleValues | None) -> list[Patch]:
     """Has ``forks`` answer what depends on values, unless the example's ``values`` do."""
     import torch
-    from torch._subclasses import FakeTensor
     from torch.fx.experimental.sym_node import SymNode
     from torch.fx.experimental.symbolic_shapes import statically_known_true
 
     of_tensor, expect_true = torch.Tensor.__bool__, SymNode.expect_true
-    find_module, names = torch.nn.ModuleList._get_abs_string_index, numbers.NumberedNames()
+    find_module = torch.nn.ModuleList._get_abs_string_index
 
     def tensor_to_bool(x: Any) -> bool:
         is_constant = getattr(x, "constant", None) is not None
@@ -45,24 +45,13 @@ def for_branches(recorder: Recorder, forks: Forks, values: ExampleValues | None)
     def expecting(node: Any, *place: Any) -> Any:
         return forks.symbols.defer(node) or expect_true(node, *place)
 
-    def formatting(original: Callable[[Any, str], str]) -> Callable[[Any, str], str]:
-        """A message may show a value, as in ``f"{loss:.3f}"``, and a module's name an integer."""
-
-        def call(x: Any, spec: str) -> str:
-            if recorder.entry is None:
-                return original(x, spec)
-            return "?" if spec else names.placeholder(x) or original(x, spec)
-
-        return call
-
     return [
         (torch.Tensor, "__bool__", tensor_to_bool),
         *((x, "__bool__", number_to_bool(x.__bool__)) for x in (torch.SymBool, torch.SymFloat)),
-        *((x, "__format__", formatting(x.__format__)) for x in (FakeTensor, torch.SymFloat)),
         (torch.Tensor, "__iter__", iterating(torch.Tensor.__iter__, recorder, forks)),
         (SymNode, "expect_true", expecting),
         (torch.nn.ModuleList, "_get_abs_string_index", numbers.choosing(find_module)),
-        (torch.nn.ModuleDict, "__getitem__", names.choosing(torch.nn.ModuleDict.__getitem__)),
+        *for_formatting(recorder),
         *_for_long_products(),
         *(_for_example(recorder, values) if values else ()),
     ]

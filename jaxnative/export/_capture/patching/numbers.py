@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
-import re
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
@@ -138,40 +137,6 @@ def choosing(find: Callable[[Any, Any], str]) -> Callable[[Any, Any], str]:
         return find(modules, index)
 
     return call
-
-
-class NumberedNames:
-    """Makes a branch of ``experts[f"expert_{index}"]``, for an ``index`` that is a tensor."""
-
-    def __init__(self) -> None:
-        self._tensors: list[Any] = []
-
-    def placeholder(self, x: Any) -> str | None:
-        """The text for ``x`` in an f-string, if it is a 0-dim integer tensor."""
-        import torch
-
-        if not (torch.is_tensor(x) and x.ndim == 0 and x.dtype in (torch.int32, torch.int64)):
-            return None
-        self._tensors.append(x.clone())
-        return f"<integer {len(self._tensors) - 1}>"
-
-    def choosing(self, find: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
-        """Wraps how a ``ModuleDict`` finds an item."""
-        import torch
-
-        def call(modules: Any, key: str) -> Any:
-            if not (parts := re.fullmatch(r"(.*)<integer (\d+)>(.*)", str(key))):
-                return find(modules, key)
-            pattern = rf"{re.escape(parts[1])}(0|-?[1-9]\d*){re.escape(parts[3])}"
-            names = {int(found[1]): x for x in modules if (found := re.fullmatch(pattern, x))}
-            if not names:
-                return find(modules, key)
-            tensor, (*others, last) = self._tensors[int(parts[2])], names
-            is_listed = (tensor == torch.tensor(list(names))).any()
-            torch._assert_async(is_listed, f"no module is named {parts[1]} and that number")
-            return find(modules, names[next((n for n in others if tensor == n), last)])
-
-        return call
 
 
 def _chosen(index: Any, count: int) -> str:

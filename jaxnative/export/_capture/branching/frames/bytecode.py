@@ -4,6 +4,7 @@ import bisect
 import dis
 import functools
 import itertools
+import re
 from types import CodeType
 from typing import NamedTuple
 
@@ -12,6 +13,11 @@ _NEVER_GO_ON = ("RETURN_VALUE", "RETURN_CONST", "RAISE", "RERAISE", "JUMP_FORWAR
 _END_A_STATEMENT = ("STORE_", "DELETE_", "RETURN_", "RAISE", "JUMP_BACKWARD")
 _COLLECT = ("LIST_APPEND", "SET_ADD", "MAP_ADD")
 _CLOSE = ("JUMP_BACKWARD", "EXTENDED_ARG", "END_FOR", "POP_TOP", "POP_ITER")
+_JOIN_TEXT = ("FORMAT_", "CONVERT_VALUE", "BUILD_STRING", "BINARY_OP")
+_SHOWS = re.compile(r"print|warn|check|assert|(\b|_)(log|logger|info|debug|error|write)(\b|_)")
+# Python 3.11 counts a call's arguments as taken by PRECALL, but the CALL that follows takes them.
+_TAKE_NOTHING = ("PRECALL", "KW_NAMES", "EXTENDED_ARG", "NOP", "NOT_TAKEN")
+_GIVE_NOTHING = ("POP_", "STORE_")
 _BIND = ("EXTENDED_ARG", "UNPACK_", "STORE_FAST", "STORE_DEREF")
 
 
@@ -36,9 +42,8 @@ class Stop(NamedTuple):
 def stop_at(code: CodeType, offset: int) -> Stop:
     instructions = list(dis.get_instructions(code))
     index = _number(instructions, offset)
-    index = start = index + (instructions[index].opname == "PRECALL")
-    while start and not _ends_statement(instructions, start - 1):
-        start -= 1
+    index += instructions[index].opname == "PRECALL"
+    start = _start_of_statement(instructions, index)
     read = (name for each in instructions[max(start - 1, 0) : index] for name in _reads(each))
     live = {*_live_variables(code)[index], *read, *code.co_cellvars}
     dead = frozenset(() if "locals" in code.co_names else code.co_varnames) - live
@@ -62,8 +67,56 @@ def is_raise(code: CodeType, offset: int) -> bool:
     return dis.opname[code.co_code[offset]] == "RAISE_VARARGS"
 
 
+@functools.lru_cache(maxsize=1024)
+def is_only_shown(code: CodeType, offset: int) -> bool:
+    """Whether the text from this instruction goes only to calls such as ``print``.
+
+    Those are the calls whose result is raised, or is dropped and whose name suggests a message.
+    The text may first be joined to other text, or kept in a variable.
+    """
+    instructions = list(dis.get_instructions(code))
+
+    def is_shown_after(index: int, seen: frozenset[str]) -> bool:
+        index = _consumer(instructions, index)
+        each = instructions[index]
+        if each.opname.startswith(_JOIN_TEXT):
+            return is_shown_after(index, seen)
+        if each.opname == "STORE_FAST" and each.argval not in code.co_cellvars:
+            reads = (n for n, x in enumerate(instructions) if each.argval in _reads(x))
+            later = seen | {each.argval}
+            return each.argval in seen or all(is_shown_after(n, later) for n in reads)
+        after = instructions[index + each.opname.startswith("CALL")].opname
+        statement = instructions[_start_of_statement(instructions, index) : index]
+        names = (x.argval for x in statement if x.opcode in dis.hasname)
+        return after == "RAISE_VARARGS" or (after == "POP_TOP" and any(map(_SHOWS.search, names)))
+
+    index = _number(instructions, offset)
+    return is_shown_after(index + (instructions[index].opname == "PRECALL"), frozenset())
+
+
+def _consumer(instructions: list[dis.Instruction], index: int) -> int:
+    """The instruction that takes the value which the one at ``index`` has put on the stack."""
+    above = 0
+    while True:
+        each = instructions[index := index + 1]
+        effect = dis.stack_effect(each.opcode, each.arg, jump=False)
+        above += effect
+        if each.opname.startswith(_TAKE_NOTHING):
+            continue
+        if each.opname == "JUMP_FORWARD":
+            index = _number(instructions, each.argval) - 1
+        elif above < 0 or (above == 0 and not each.opname.startswith(_GIVE_NOTHING)):
+            return index
+
+
 def _number(instructions: list[dis.Instruction], offset: int) -> int:
     return bisect.bisect_right(instructions, offset, key=lambda each: each.offset) - 1
+
+
+def _start_of_statement(instructions: list[dis.Instruction], index: int) -> int:
+    while index and not _ends_statement(instructions, index - 1):
+        index -= 1
+    return index
 
 
 def _ends_statement(instructions: list[dis.Instruction], index: int) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnative.export._capture.branching.bytecode import stop_at
+from jaxnative.export._capture.branching.frames.bytecode import stop_at
 
 _PLAIN = (int, float, complex, str, bytes, type(None), np.generic, range, enum.Enum)
 _MACHINERY = ("jaxnative.", "logging", "torch._", "torch.fx")

@@ -1,0 +1,1 @@
+"""Reads the state of the Python frames that are running a model."""
