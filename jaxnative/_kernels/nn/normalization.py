@@ -58,10 +58,10 @@ def _in_two_passes(offsets: Array, rest: Array, axes: Axes) -> tuple[Array, Arra
     """The variance of ``offsets``, whose mean is ``rest``: as it is, and in units of ``_unit``."""
     # A second sum costs less than a branch, to run and to compile, in a model with many norms.
     plain = average(jnp.square(offsets - rest), axes)
-    # XLA would store a difference that both sums read. It would also store a constant, broadcast
-    # to the full size, that several norms share.
+    # XLA would store a constant, broadcast to the full size, that several norms share.
     shrink = jnp.where(opaque_false(plain), plain, 1 / _unit(offsets))
-    return plain, average(jnp.square(offsets * shrink - rest * shrink), axes)
+    # ``rest`` is within 4 standard deviations of 0, so that the difference loses at most 4 bits.
+    return plain, average(jnp.square(offsets * shrink), axes) - jnp.square(rest * shrink)
 
 
 def _in_one_pass(offsets: Array, rest: Array, axes: Axes) -> tuple[Array, Array]:
@@ -110,6 +110,15 @@ def standardize(
 
     ``scale`` and ``shift`` cost no pass of their own. They suit a few values for each statistic.
     """
+    result: Standardized = _standardize(x, eps, axes, centre, scale, shift)
+    return result
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
+def _standardize(
+    x: Array, eps: Array, axes: Axes, centre: bool, scale: Array | None, shift: Array | None
+) -> Standardized:
+    """Jitted, so that the derivative rule does not trace it again."""
     offsets = widen(x)
     if centre:
         rough = average(_sample(offsets, axes), axes)
@@ -119,7 +128,9 @@ def standardize(
     else:
         mean = rest = jnp.zeros_like(average(offsets, axes))
     variance, rstd = _spread(offsets, rest, eps, axes)
-    rest, rstd = materialize((rest, rstd), beside=offsets)
+    # In the shape that the sums have, or XLA would compile a second kernel for ``rest``.
+    stored = materialize((rest.squeeze(axes), rstd.squeeze(axes)), beside=offsets)
+    rest, rstd = (jnp.expand_dims(each, axes) for each in stored)
     values = affine(offsets - rest, affine(rstd, scale, None), shift)
     return Standardized(values, mean, variance, rstd, offsets, rest)
 

@@ -17,10 +17,11 @@ from jax.typing import ArrayLike
 
 from jaxnative._core.derivatives import replicating, with_derivatives
 from jaxnative._core.dtypes import index_dtype, widen
-from jaxnative._kernels.nn.pullbacks import with_transpose
+from jaxnative._core.settings import own_settings
 from jaxnative._kernels.nn.windows import Sizes, Window, tap_slices
 from jaxnative._xla.cutting import CUTTABLE, can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
+from jaxnative._xla.linear_maps import with_transpose
 from jaxnative._xla.storage import is_large, materialize, recompute_after, zero_after
 
 _Candidate = tuple[Array, Array]
@@ -115,14 +116,19 @@ def _picked_by_masks(tangent: Array, indices: Array, window: Window) -> Array:
 
 def _picked_linearly(tangent: Array, indices: Array, window: Window) -> Array:
     """``_picked``. XLA would prepare its transpose's zeros and coordinates in the forward pass."""
-    rank = len(window.size)
-    pick = functools.partial(_picked, indices=indices, rank=rank)
+    size = tangent.shape[-len(window.size) :]
 
-    def pull(cotangent: Array) -> Array:
+    @own_settings()
+    def pick(indices: Array, tangent: Array) -> Array:
+        return _picked(tangent, indices, len(size))
+
+    @own_settings()
+    def pull(indices: Array, cotangent: Array) -> Array:
         places, zero = recompute_after(cotangent, materialize(indices)), zero_after(cotangent)
-        return _scatter(lax.scatter_add, cotangent, places, tangent.shape[-rank:], zero)
+        return _scatter(lax.scatter_add, cotangent, places, size, zero)
 
-    return with_transpose(pick, pick, pull=pull, tangents=tangent, at=indices, like=indices)
+    like = indices.astype(tangent.dtype)
+    return with_transpose(pick, pick, pull=pull, at=indices, tangents=tangent, like=like)
 
 
 def _taken(x: Array, places: Array, axis: int) -> Array:

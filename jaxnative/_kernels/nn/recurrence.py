@@ -16,9 +16,9 @@ from jaxnative._core.dtypes import DType, widen
 from jaxnative._core.settings import own_settings
 from jaxnative._kernels.linalg.products import matrix_product
 from jaxnative._kernels.nn.layers import project
-from jaxnative._kernels.nn.pullbacks import with_transpose
 from jaxnative._xla.cutting import CUTTABLE, can_slice
 from jaxnative._xla.dispatch import Kernel, Variant
+from jaxnative._xla.linear_maps import with_transpose
 from jaxnative._xla.loops import read, write
 from jaxnative._xla.storage import is_large, materialize
 
@@ -50,6 +50,15 @@ class Weights(NamedTuple):
     b_ih: Array | None = None
     b_hh: Array | None = None
     w_hr: Array | None = None
+
+
+class _Saved(NamedTuple):
+    """What a layer's derivative reads: each step's ``gates``, and the ``states`` before each."""
+
+    operands: _Operands
+    real: Array | None
+    gates: State
+    states: State
 
 
 def _lstm(from_input: Array, from_hidden: Array, state: State) -> State:
@@ -205,36 +214,40 @@ def _scan_jvp(cell: Cell, reverse: bool, primals: Sequence[Any], tangents: Seque
     start = first, (projected,) * (1 if cell.adds else 2)
     (last, kept), (outputs, states) = lax.scan(advance, start, (times, real), reverse=reverse)
 
-    def pull(cotangents: tuple[State, Array]) -> _Operands:
-        # Rearranging a weight that fits the cache in each step costs less than the transposes.
-        is_cached = weight.size <= _MOST_CACHED
-        transposed = materialize(weight.T)
+    @own_settings()
+    def push(at: _Saved, changes: _Operands) -> Any:
+        return jax.jvp(lambda x: _forward(cell, reverse, x, at.real), [at.operands], [changes])[1]
 
-        def times_weight(rows: Array) -> Array:
-            return matrix_product(rows, weight) if is_cached else _times(transposed, rows)
-
-        def retreat(carried: tuple[State, State], given: Any) -> Any:
-            (by_new, kept), (time, is_real, state, by_output) = carried, given
-            # The gates cost less to compute again than to keep.
-            update = functools.partial(_updated, cell, is_real)
-            _, pull_update = jax.vjp(update, materialize(_row(kept, time)), state)
-            by_mixed, by_state = pull_update((by_new[0] + by_output, *by_new[1:]))
-            by_mixed = materialize(by_mixed)
-            by_state = by_state[0] + times_weight(by_mixed[-1]), *by_state[1:]
-            return (by_state, _with_row(kept, time, by_mixed)), None
-
-        given = times, real, states, cotangents[1]
-        (by_first, by_mixed), _ = lax.scan(
-            retreat, (cotangents[0], kept), given, reverse=not reverse
-        )
-        _, pull_product = jax.vjp(functools.partial(project, states[0]), weight, bias)
-        by_weight, by_bias = pull_product(by_mixed[-1])
-        return by_mixed[0], by_weight, by_bias, by_first
-
-    def push(changes: _Operands) -> Any:
-        return jax.jvp(lambda x: _forward(cell, reverse, x, real), (operands,), (changes,))[1]
-
-    result = last, outputs
+    result, saved = (last, outputs), _Saved(operands, real, kept, states)
+    pull = functools.partial(_backward, cell, reverse)
     return result, with_transpose(
-        push, push, pull=pull, tangents=tangents[0], at=operands, like=result
+        push, push, pull=pull, at=saved, tangents=tangents[0], like=result
     )
+
+
+@own_settings()
+def _backward(
+    cell: Cell, reverse: bool, saved: _Saved, cotangents: tuple[State, Array]
+) -> _Operands:
+    (_, weight, bias, _), real, kept, states = saved
+    # Rearranging a weight that fits the cache in each step costs less than the transposes.
+    transposed = None if weight.size <= _MOST_CACHED else materialize(weight.T)
+
+    def times_weight(rows: Array) -> Array:
+        return matrix_product(rows, weight) if transposed is None else _times(transposed, rows)
+
+    def retreat(carried: tuple[State, State], given: Any) -> Any:
+        (by_new, kept), (time, is_real, state, by_output) = carried, given
+        # The gates cost less to compute again than to keep.
+        update = functools.partial(_updated, cell, is_real)
+        _, pull_update = jax.vjp(update, materialize(_row(kept, time)), state)
+        by_mixed, by_state = pull_update((by_new[0] + by_output, *by_new[1:]))
+        by_mixed = materialize(by_mixed)
+        by_state = by_state[0] + times_weight(by_mixed[-1]), *by_state[1:]
+        return (by_state, _with_row(kept, time, by_mixed)), None
+
+    given = lax.iota(jnp.int32, len(kept[0])), real, states, cotangents[1]
+    (by_first, by_mixed), _ = lax.scan(retreat, (cotangents[0], kept), given, reverse=not reverse)
+    _, pull_product = jax.vjp(functools.partial(project, states[0]), weight, bias)
+    by_weight, by_bias = pull_product(by_mixed[-1])
+    return by_mixed[0], by_weight, by_bias, by_first
