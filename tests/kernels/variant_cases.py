@@ -44,6 +44,10 @@ def normal(*shapes, dtype=np.float32):
     return operands
 
 
+def tied(*shape):
+    return lambda: [normal(shape)()[0].round()]
+
+
 def integers(high, *shape):
     return lambda: [np.random.default_rng(0).integers(0, high, shape, np.int32)]
 
@@ -143,6 +147,13 @@ CASES = {
         lambda x: F.max_pool2d(x, 3, 2, 1),
         normal((4, 128, 130)),
     ),
+    "long_windows": Case(
+        "window_argmax best_candidate",
+        "cpu",
+        lambda x: [ops.adaptive_max_pool1d(x, size) for size in (2, 3, 20)],
+        tied(3, 6, 1000),
+        0,
+    ),
     "lstm": Case("recurrence", "cpu", _lstm, normal((3, 2, 4), (1, 2, 64), (256, 4), (256, 64))),
     "layer_norm": Case(
         "reciprocal_root recompute",
@@ -186,8 +197,29 @@ CASES = {
     "scans": Case(
         "cumsum cumprod cummax",
         "cpu",
-        lambda x: [ops.cumsum(x, 0), ops.cumprod(1 + x / 9, 0), ops.cummax(x, 0)],
+        lambda x: [ops.cumsum(x, 0), ops.cumprod(1 + x / 9, 0), ops.cummax(x.reshape(80, -1), 1)],
         normal((5, 2**13)),
+    ),
+    "scans_of_many_rows": Case(
+        "running_argmax",
+        "cpu",
+        lambda x: [ops.cummax(x, 1), ops.cummin(jnp.where(x > 1, np.nan, x), 1)[1]],
+        tied(40, 9, 100),
+        0,
+    ),
+    "logic": Case(
+        "logic",
+        "cpu",
+        lambda x, y: [f(x, y) for f in (ops.logical_and, ops.logical_or, ops.logical_xor)],
+        lambda: [np.arange(LONG) % 3 * 256, np.arange(LONG) % 5 / 8],
+        0,
+        False,
+    ),
+    "distances": Case(
+        "short_sum",
+        "cpu",
+        lambda x, y: [ops.cdist(x, y, p, "donot_use_mm_for_euclid_dist") for p in (1, 2)],
+        normal((2, 1, 50, 3), (3, 40, 3)),
     ),
     "variance": Case("variance", "cpu", lambda x: ops.var_mean(x + 9, 1), normal((2, LONG))),
     "norm": Case(

@@ -17,8 +17,11 @@ from jax.typing import ArrayLike
 
 from jaxnative._core.derivatives import replicating, with_derivatives
 from jaxnative._core.dtypes import index_dtype, widen
+from jaxnative._core.reduction import Axes
 from jaxnative._core.settings import own_settings
 from jaxnative._kernels.nn.windows import Sizes, Window, tap_slices
+from jaxnative._kernels.reduce.extremes import extreme
+from jaxnative._kernels.reduce.folding import FEWEST_FOLDED, max_of
 from jaxnative._xla.cutting import CUTTABLE, can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 from jaxnative._xla.linear_maps import with_transpose
@@ -43,9 +46,7 @@ def window_max(x: Array, window: Window) -> _Candidate:
         x, best = lax.stop_gradient((x, best))
         positions = _positions(x.shape[-rank:])
         if not unrolls:
-            pairs = x, jnp.zeros_like(x, positions.dtype) + positions
-            found: Array = _reduce_window(pairs, (lowest, nowhere), _better, window)[1]
-            return found
+            return _window_argmax(x, window=window)
         taps = zip(
             tap_slices(x, window, lowest), tap_slices(positions, window, nowhere), strict=True
         )
@@ -71,7 +72,7 @@ def max_among(x: Array, positions: Sequence[Array]) -> _Candidate:
         places = lax.broadcast_to_rank(jnp.expand_dims(lax.collapse(along, -2), others), x.ndim)
         shape = (*best.shape[:axis], *along.shape[-2:], *best.shape[axis + 1 :])
         seen = [_taken(part, places, axis).reshape(shape) for part in (best, chosen)]
-        best, chosen = lax.reduce(tuple(seen), _no_candidate(x), _better, [axis + 1])
+        best, chosen = _best(*seen, axes=(axis + 1,))
     return replicating(functools.partial(_picked, rank=rank), x, chosen), chosen
 
 
@@ -144,8 +145,44 @@ def _max_in_order(x: Array, window: Window) -> Array:
     lowest = _no_candidate(x)[0]
     if _unrolls(x, window):
         return functools.reduce(_later_if_larger, tap_slices(x, window, lowest))
+    if _are_tiles(x, window) and math.prod(window.size) >= FEWEST_FOLDED:
+        return _picked(x, _argmax_of_tiles(x, window), len(window.size))
     best: Array = _reduce_window(x, lowest, _later_if_larger, window)
     return best
+
+
+def _argmax_of_pairs(x: Array, window: Window) -> Array:
+    positions = _positions(x.shape[-len(window.size) :])
+    pairs = x, jnp.zeros_like(x, positions.dtype) + positions
+    indices: Array = _reduce_window(pairs, _no_candidate(x), _better, window)[1]
+    return indices
+
+
+def _are_tiles(x: Array, window: Window) -> bool:
+    if not (is_large(x) and can_slice(x) and window.tiles()):
+        return False
+    return all(n % k == 0 for n, k in zip(x.shape[-len(window.size) :], window.size, strict=True))
+
+
+def _argmax_of_tiles(x: Array, window: Window) -> Array:
+    first = x.ndim - len(window.size)
+    split = [m for n, k in zip(x.shape[first:], window.size, strict=True) for m in (n // k, k)]
+    positions = _positions(x.shape[first:]).reshape(*[1] * first, *split)
+    tiles = x.reshape(*x.shape[:first], *split)
+    return _best_in_two_passes(tiles, positions, tuple(range(first + 1, tiles.ndim, 2)))[1]
+
+
+def _best_in_two_passes(values: Array, indices: Array, axes: Axes) -> _Candidate:
+    """XLA vectorises neither a reduction of pairs nor one of floats that keeps NaN."""
+    best = extreme(values, axes, largest=True)
+
+    def rank(values: Array, indices: Array) -> Array:
+        """Greatest for the last NaN, and next for the first of the largest elements."""
+        is_best, lowest = values == jnp.expand_dims(best, axes), jnp.iinfo(indices.dtype).min
+        return jnp.where(jnp.isnan(values), indices, jnp.where(is_best, ~indices, lowest))
+
+    top = max_of(rank, (values, indices), axes)
+    return best, jnp.where(top < 0, ~top, top)
 
 
 _SMALL_WINDOW = f"at most {_MOST_UNROLLED_TAPS} taps, over axes that are fixed and not sharded"
@@ -161,6 +198,19 @@ _window_max = Kernel(
     "window_max",
     lambda x, window: _reduce_window(x, _no_candidate(x)[0], lax.max, window),
     cpu=Variant(_max_in_order),
+)
+_window_argmax = Kernel(
+    "window_argmax",
+    _argmax_of_pairs,
+    cpu=Variant(_argmax_of_tiles, {f"many elements, all in tiles, and {CUTTABLE}": _are_tiles}),
+)
+_best: Kernel[_Candidate] = Kernel(
+    "best_candidate",
+    lambda *pair, axes: lax.reduce(pair, _no_candidate(pair[0]), _better, axes),
+    cpu=Variant(
+        _best_in_two_passes,
+        {"long windows": lambda x, _, axes: known_at_least(x.shape[axes[0]], FEWEST_FOLDED)},
+    ),
 )
 _pick_maxima = Kernel(
     "window_max_derivative",

@@ -1,4 +1,4 @@
-"""Reductions that XLA does not vectorise on CPU: maxima of integers, and products.
+"""Reductions that XLA is slow at on CPU: maxima of integers, products, and sums of few terms.
 
 Slices of a reduced axis are first combined element by element, which it does vectorise.
 """
@@ -14,7 +14,9 @@ from jaxnative._xla.cutting import can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 _SLICES = 16
-_FEWEST_FOLDED = 256
+FEWEST_FOLDED = 256
+_MOST_TERMS = 32
+_FEWEST_SUMS = 1 << 13
 
 
 def max_of(function: Callable[..., Array], arrays: tuple[Array, ...], axes: Axes) -> Array:
@@ -25,6 +27,26 @@ def max_of(function: Callable[..., Array], arrays: tuple[Array, ...], axes: Axes
 def product(x: Array, axes: Axes) -> Array:
     """The product over ``axes``, in the dtype of ``x``."""
     return _product(x, axes=axes)
+
+
+def total(x: Array, axes: Axes) -> Array:
+    """The sum over ``axes``. Where the terms are few, XLA need not store ``x``."""
+    return _total(x, axes=axes) if _has_few_terms(x, axes) else jnp.sum(x, axes)
+
+
+def _has_few_terms(x: Array, axes: Axes) -> bool:
+    if len(axes) != 1 or not can_slice(x):
+        return False
+    terms, is_last = x.shape[axes[0]], axes[0] % x.ndim == x.ndim - 1
+    # Along the last axis the slices are strided, which pays only if they are very few.
+    return 0 < terms <= (4 if is_last else _MOST_TERMS) and x.size >= terms * _FEWEST_SUMS
+
+
+_total: Kernel[Array] = Kernel(
+    "short_sum",
+    lambda x, axes: jnp.sum(x, axes),
+    cpu=Variant(lambda x, axes: functools.reduce(jnp.add, jnp.unstack(x, axis=axes[0]))),
+)
 
 
 def _folded_max(*arrays: Array, function: Callable[..., Array], axes: Axes) -> Array:
@@ -54,7 +76,7 @@ _product = Kernel(
 
 def _axis_to_fold(x: Array, axes: Axes) -> int:
     """The outermost that is long enough, which leaves the longest runs of memory, or else -1."""
-    if not known_at_least(count(x, axes), _FEWEST_FOLDED):
+    if not known_at_least(count(x, axes), FEWEST_FOLDED):
         return -1
     return min((i for i in axes if can_slice(x, i) and x.shape[i] >= _SLICES), default=-1)
 

@@ -15,6 +15,7 @@ from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.math.elementary import sign
 from jaxnative._kernels.math.power import power
 from jaxnative._kernels.reduce.extremes import extreme, tie_shares
+from jaxnative._kernels.reduce.folding import total
 from jaxnative._xla.arithmetic import exact_quotient
 from jaxnative._xla.batching import largest_in_batch
 from jaxnative._xla.dispatch import Kernel, Variant
@@ -29,7 +30,7 @@ Elements = Callable[[], Array]
 
 def sum_of_squares(x: Array, axes: Axes | None = None) -> Array:
     squares = x.real * x.real + x.imag * x.imag if jnp.iscomplexobj(x) else x * x
-    return jnp.sum(squares, axes)
+    return jnp.sum(squares) if axes is None else total(squares, axes)
 
 
 def euclidean_norm(elements: Elements, axes: Axes) -> Array:
@@ -100,7 +101,7 @@ def special_norm(x: Array, order: float, axes: Axes) -> Array:
         size = jnp.abs(x)
         if order == 0:
             return jnp.sum(size != 0, axes).astype(size.dtype)
-        return jnp.sum(size, axes) if order == 1 else extreme(size, axes, largest=order > 0)
+        return total(size, axes) if order == 1 else extreme(size, axes, largest=order > 0)
 
     def rule(tangent: Array, norm: Array, x: Array) -> Array:
         slope = sign(x) if order == 1 else sign(x) * tie_shares(jnp.abs(x), norm, axes)

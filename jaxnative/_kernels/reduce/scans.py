@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,13 @@ from jax import Array, lax
 
 from jaxnative._kernels.order.sorting import position_dtype
 from jaxnative._kernels.reduce.extremes import extreme_keys
-from jaxnative._xla.cutting import can_slice, known_at_least
+from jaxnative._xla.cutting import CUTTABLE, can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
+from jaxnative._xla.storage import materialize
 
 # Fewer elements do not repay the compilation of a loop for each level of a tree.
 _FEWEST_FOR_A_TREE = 1 << 15
+_MANY_ROWS = 128
 
 
 def _scan(
@@ -41,9 +43,36 @@ running_max = _scan("cummax", lax.cummax, lax.max)
 
 def last_extreme_so_far(x: Array, axis: int, largest: bool) -> Array:
     """For each element, the position of the last maximum or minimum up to it. NaN wins."""
-    keys = extreme_keys(lax.stop_gradient(x), largest)
-    positions = lax.broadcasted_iota(position_dtype(x.shape[axis]), x.shape, axis)
+    return _last_max_so_far(extreme_keys(lax.stop_gradient(x), largest), axis=axis)
+
+
+def _by_two_scans(keys: Array, axis: int) -> Array:
+    positions = lax.broadcasted_iota(position_dtype(keys.shape[axis]), keys.shape, axis)
     return running_max(jnp.where(keys == running_max(keys, axis), positions, 0), axis)
+
+
+def _all_rows_in_step(keys: Array, axis: int) -> Array:
+    """One pass, whose vectors run across the rows."""
+    columns = materialize(jnp.moveaxis(keys, axis, 0))
+    positions = lax.iota(position_dtype(len(columns)), len(columns))
+
+    def advance(best: tuple[Array, Array], new: tuple[Array, Array]) -> Any:
+        best = jnp.maximum(new[0], best[0]), jnp.where(new[0] >= best[0], new[1], best[1])
+        return best, best[1]
+
+    start = columns[0], jnp.zeros_like(columns[0], positions.dtype)
+    return jnp.moveaxis(lax.scan(advance, start, (columns, positions))[1], 0, axis)
+
+
+def _has_many_rows(keys: Array, axis: int) -> bool:
+    return can_slice(keys) and keys.size >= max(_FEWEST_FOR_A_TREE, _MANY_ROWS * keys.shape[axis])
+
+
+_last_max_so_far = Kernel(
+    "running_argmax",
+    _by_two_scans,
+    cpu=Variant(_all_rows_in_step, {f"many rows, and {CUTTABLE}": _has_many_rows}),
+)
 
 
 class _LogSum(NamedTuple):

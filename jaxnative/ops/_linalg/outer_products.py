@@ -9,6 +9,7 @@ from jaxnative._core.dims import broadcast_shape, check_shape, wrap_dim
 from jaxnative._core.dtypes import Kind, check_kind, check_same_dtype, widen
 from jaxnative._core.op import alias, op
 from jaxnative._core.types import Tensor
+from jaxnative._xla.storage import materialize
 from jaxnative.ops._pointwise.arithmetic import mul
 
 
@@ -39,7 +40,8 @@ def kron(input: Tensor, other: Tensor) -> Array:
     blocks = mul(
         jnp.expand_dims(a, range(1, 2 * rank, 2)), jnp.expand_dims(b, range(0, 2 * rank, 2))
     )
-    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
+    # In one loop with the reshape, XLA would divide to find each element.
+    return materialize(blocks).reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
 
 
 @op

@@ -20,6 +20,7 @@ from jaxnative._kernels.math.division import divide
 from jaxnative._kernels.math.elementary import safe_sqrt, sign
 from jaxnative._kernels.reduce.norms import contract, euclidean_norm, sum_of_squares
 from jaxnative._xla.cutting import can_slice, known_at_least
+from jaxnative._xla.storage import materialize
 from jaxnative.ops._linalg.products import batch_shape
 from jaxnative.ops._nn.losses.rules import nan_unless
 from jaxnative.ops._reductions.norms import norm_of, split_order
@@ -32,6 +33,7 @@ _COMPUTE_MODES = (
 )
 _FEWEST_ROWS_MULTIPLIED = 26
 _MOST_DIFFERENCES_AT_ONCE = 1 << 20
+_FEW_FEATURES = 4
 
 raised_to = with_derivatives(lambda x, least: jnp.maximum(x, least), lambda t, *_: t, None)
 """``maximum(x, least)``, with the gradient of ``x`` as if nothing had been raised."""
@@ -144,6 +146,10 @@ def _all_distances(x1: Array, x2: Array, special: float | None, order: Scalar | 
         order = nan_unless(order >= 0, "must not be negative", p=order)
     if x1.shape[-1] == 0:
         return matrix_product(x1, x2.mT)
+    if special in (1, 2) and known_at_least(_FEW_FEATURES - x1.shape[-1], 0):
+        # Each feature is a term in one loop, which runs along the rows of x2.
+        columns = materialize(x2.mT)[..., None, :, :]
+        return norm_of(lambda: x1[..., None] - columns, special, None, -2, False)
 
     def to_all(rows: Array) -> Array:
         def differences() -> Array:

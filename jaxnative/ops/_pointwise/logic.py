@@ -12,13 +12,14 @@ from jaxnative._core.dtypes import Kind, check_kind
 from jaxnative._core.op import needs_arrays, op
 from jaxnative._core.promotion import pointwise
 from jaxnative._core.types import Tensor
+from jaxnative._kernels.math.logic import bitwise_on_bools
 
 _BITS = Kind.BOOL | Kind.INTEGER
 
 
 def _on_truths(combine: Callable[[Array, Array], Array], input: Array, other: Array) -> Array:
     broadcast_shape(input=input, other=other)
-    return combine(input, other)
+    return bitwise_on_bools(input.astype(bool), other.astype(bool), combine=combine)
 
 
 @op
@@ -39,7 +40,7 @@ def logical_and(input: Tensor, other: Tensor) -> Array:
     >>> ops.logical_and(jnp.array([0, 1, 2]), jnp.array([3, 0, 1]))
     Array([False, False,  True], dtype=bool)
     """
-    return _on_truths(jnp.logical_and, input, other)
+    return _on_truths(jnp.bitwise_and, input, other)
 
 
 @needs_arrays("input", "other")
@@ -50,7 +51,7 @@ def logical_or(input: Tensor, other: Tensor) -> Array:
     >>> ops.logical_or(jnp.array([0, 0, 2]), jnp.array([0, 3, 1]))
     Array([False,  True,  True], dtype=bool)
     """
-    return _on_truths(jnp.logical_or, input, other)
+    return _on_truths(jnp.bitwise_or, input, other)
 
 
 @needs_arrays("input", "other")
@@ -61,7 +62,7 @@ def logical_xor(input: Tensor, other: Tensor) -> Array:
     >>> ops.logical_xor(jnp.array([0, 0, 2]), jnp.array([0, 3, 1]))
     Array([False,  True, False], dtype=bool)
     """
-    return _on_truths(jnp.logical_xor, input, other)
+    return _on_truths(jnp.bitwise_xor, input, other)
 
 
 @pointwise(accepts=_BITS)

@@ -147,3 +147,16 @@ def test_half_precision_pooling_sums_in_float32():
 def test_pooling_backward_refuses_other_channels():
     gradient, x = jnp.ones((2, 2, 2)), jnp.ones((3, 4, 4))
     assert_refused(ops.adaptive_avg_pool2d_backward, gradient, x, match=r"shape \(3, 2, 2\)")
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 3), (10, 20), (7, 2)])
+def test_long_windows_choose_pytorchs_element_among_ties_and_nans(size):
+    x = torch.randn(4, 2, 40, 600, generator=torch.Generator().manual_seed(0))
+    x = x.round()
+    x[1] = x[1].clamp(max=0) * -x[2].sign() * (x[1] >= 0)  # Zeros of both signs.
+    x[2], x[3, 0] = torch.where(x[2] > 2, torch.nan, x[2]), -torch.inf
+    values, indices = ops.adaptive_max_pool2d(x.numpy(), size)
+    expected = torch.nn.functional.adaptive_max_pool2d(x, size, return_indices=True)
+    np.testing.assert_array_equal(values, expected[0])
+    np.testing.assert_array_equal(np.signbit(values), np.signbit(expected[0].numpy()))
+    np.testing.assert_array_equal(indices, expected[1])
