@@ -32,7 +32,8 @@ Each is built from its default configuration, with random weights, a width of 32
 each kind. A vision-language model gets images, and a speech model audio. Outputs, buffers and
 gradients must be within {tolerance:g} of PyTorch's, as a share of each tensor's largest value, on
 other inputs than the example. Eval mode is converted with the default settings, and compared at
-another batch size and length. Train mode has dropout at 0, and fixed sizes.
+another batch size and length, as are the outputs of its `source()`. Train mode has dropout at 0,
+and fixed sizes.
 
 `python -m tests.architectures` writes this page, and `make test-all` checks it.
 """

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import enum
 import functools
+import inspect
 import re
 import signal
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from torch.utils._pytree import tree_map, tree_map_only
 from jaxnative import export, interop
 from tests.architectures import catalog
 from tests.architectures.shrinking import ORDINARY_TOKENS, short_chunks
+from tests.export.conversion import printed
 from tests.export.zoo import EXAMPLE, OTHER, TOLERANCE, assert_matches, output_tensors
 
 CPU_SECONDS = 300
@@ -78,6 +80,8 @@ def trial(name):
                     _compare_in_float64(module, entry.example(sizes), inputs)
                     choice = choices[0]
                     marks.add(IN_FLOAT64)
+                if not module.training:
+                    _compare_source(model, module, _new_inputs(entry, choice))
         except (Exception, _OutOfTime) as error:
             differs = model is not None and isinstance(error, AssertionError)
             status = Status.WRONG if differs else Status.REFUSED
@@ -137,6 +141,13 @@ def _compare(model, module, entry, choices):
             return _compare(model, module, entry, others)
         raise
     return choice
+
+
+def _compare_source(model, module, inputs):
+    apply = printed(model)
+    if "key" in inspect.signature(apply).parameters:
+        apply = functools.partial(apply, key=jax.random.key(0))
+    assert_matches(model, module, inputs, gradients=False, apply=apply)
 
 
 def _in_float64(module, inputs):

@@ -15,6 +15,7 @@ from tests.export.conversion import (
     Net,
     Wrapped,
     assert_agrees,
+    assert_close,
     assert_converts,
     assert_follows,
     printed,
@@ -409,13 +410,14 @@ def test_a_search_of_the_tokens_leaves_the_other_tokens_free():
 
     module = Net(code, table=nn.Embedding(10, 3))
     model = export.from_torch(module, (torch.tensor([[1, 2, 7, 3]]),))
-    assert_agrees(model, module, torch.tensor([[5, 4, 7, 8]]))
+    assert_agrees(model, module, ids := torch.tensor([[5, 4, 7, 8]]))
+    assert_close(printed(model)(model.params, {}, interop.from_torch(ids))[0], module(ids))
     for other in ([[1, 7, 2, 3]], [[1, 2, 7, 9]]):
         with pytest.raises(ValueError, match="fixed by the example"):
             model(np.array(other))
 
 
-@pytest.mark.parametrize("use", [lambda x: 1 + x, lambda x: x > 1, lambda x: len({x}), int])
+@pytest.mark.parametrize("use", [lambda x: 1.5 - x, lambda x: -x > -2.5, lambda x: len({x}), int])
 def test_any_other_use_of_a_token_fixes_them_all(use):
     def code(self, ids):
         embedded, tokens = self.table(ids), ids[0].tolist()
@@ -434,7 +436,8 @@ def test_an_index_may_be_a_sequence_of_tensors():
         y[lines, columns] = 0
         return y, x[:, list(columns)]
 
-    assert_agrees(export.from_torch(Wrapped(code), (X,)), Wrapped(code), -X)
+    assert_agrees(model := export.from_torch(Wrapped(code), (X,)), Wrapped(code), -X)
+    assert_close(printed(model)({}, {}, interop.from_torch(-X))[0], code(-X))
 
 
 @pytest.mark.parametrize("name", [lambda n: f"expert_{n}", lambda n: "expert_" + str(n.item())])

@@ -6,13 +6,14 @@ Otherwise a vision-language model that does so would take only the example's pro
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import torch
 
-_ARITHMETIC = "add sub mul floordiv truediv mod".split()
+_ARITHMETIC = "add sub mul floordiv truediv mod pow".split()
 
 
 class _Token:
@@ -48,15 +49,18 @@ class _Token:
         return repr(int(self))
 
 
-def _as_int(method: str) -> Callable[[_Token, Any], Any]:
-    def call(token: _Token, other: Any) -> Any:
-        return getattr(int(token), method)(int(other) if type(other) is _Token else other)
+def _as_int(name: str, *, reflected: bool = False) -> Callable[..., Any]:
+    def call(token: _Token, *others: Any) -> Any:
+        operands = int(token), *others
+        return getattr(operator, f"__{name}__")(*(operands[::-1] if reflected else operands))
 
     return call
 
 
-for _name in ("lt", "le", "gt", "ge", *_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC)):
-    setattr(_Token, f"__{_name}__", _as_int(f"__{_name}__"))
+for _name in ("lt", "le", "gt", "ge", "neg", "abs", *_ARITHMETIC):
+    setattr(_Token, f"__{_name}__", _as_int(_name))
+for _name in _ARITHMETIC:
+    setattr(_Token, f"__r{_name}__", _as_int(_name, reflected=True))
 
 
 def holds_tokens(node: torch.fx.Node) -> bool:
