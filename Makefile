@@ -35,6 +35,7 @@ results: $(VENV)/.test
 	$(BIN)/python -m benchmarks.models --compile > docs/results/models.md
 	$(BIN)/python -m benchmarks --chart docs/speed.svg > docs/results/operators.md
 	$(BIN)/python -m benchmarks --scale 0.1 10 --rounds 3 > docs/results/scales.md
+	$(BIN)/python -m benchmarks.sweep > docs/results/sweep.md
 
 generate: $(VENV)/.test
 	$(BIN)/python -m tools.generate

@@ -97,7 +97,10 @@ def _is_identity(guard: Size) -> bool:
     if not isinstance(guard, Expr) or guard.function != "eq":
         return False
     symbols = jax.export.symbolic_shape(",".join(f"s{n}" for n in range(len(guard.symbols))))
-    return bool(_inputs.holds(guard, Sizes(dict(zip(guard.symbols, symbols, strict=True)))))
+    sizes, verdicts = Sizes(dict(zip(guard.symbols, symbols, strict=True))), []
+    # Only within a trace can a symbolic size become a float, as it does in ``int(size * 0.5)``.
+    jax.eval_shape(lambda: verdicts.append(_inputs.holds(guard, sizes)))
+    return bool(verdicts[0])
 
 
 def _cases_of_one(program: Program) -> Iterator[tuple[list[Expr], Sizes]]:

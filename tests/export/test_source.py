@@ -158,6 +158,12 @@ def test_control_flow_is_printed(function):
 Pair = collections.namedtuple("Pair", "total rest")
 
 
+def test_a_condition_on_a_size_may_go_through_floats():
+    module = Wrapped(lambda x: x.reshape(torch.sym_int(x.shape[0] * 0.5), 6))
+    model, x = export.from_torch(module, (torch.ones(4, 3),)), torch.arange(18.0).reshape(6, 3)
+    np.testing.assert_array_equal(printed(model)({}, {}, jnp.asarray(x.numpy()))[0], module(x))
+
+
 def test_arguments_and_results_keep_their_names_and_nesting():
     class Nested(nn.Module):
         def forward(self, batch, count, p, key, *, mode="sum"):
