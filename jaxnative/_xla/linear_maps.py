@@ -40,13 +40,13 @@ def with_transpose(
 
     def flat(function: Callable[[Any, Any], Any], structure: Any) -> _Flat:
         return lambda point, linear: jax.tree.leaves(
-            function(of_point.unflatten(point), structure.unflatten(linear))
+            function(jax.tree.unflatten(of_point, point), jax.tree.unflatten(structure, linear))
         )
 
     functions = flat(push, of_given), flat(plain, of_given), flat(pull, of_results)
     types = [jax.typeof(x) for x in results]
     pushed = _Map(*functions, len(point), types, jax.enable_x64.value).bind(*point, *given)
-    result: B = of_results.unflatten(pushed)
+    result: B = jax.tree.unflatten(of_results, pushed)
     return result
 
 

@@ -158,8 +158,12 @@ def test_control_flow_is_printed(function):
 Pair = collections.namedtuple("Pair", "total rest")
 
 
-def test_a_condition_on_a_size_may_go_through_floats():
-    module = Wrapped(lambda x: x.reshape(torch.sym_int(x.shape[0] * 0.5), 6))
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x.reshape(torch.sym_int(x.shape[0] * 0.5), 6), lambda x: x.ravel()[:: x.shape[1]]],
+)
+def test_a_size_may_go_through_floats_or_be_a_step(function):
+    module = Wrapped(function)
     model, x = export.from_torch(module, (torch.ones(4, 3),)), torch.arange(18.0).reshape(6, 3)
     np.testing.assert_array_equal(printed(model)({}, {}, jnp.asarray(x.numpy()))[0], module(x))
 

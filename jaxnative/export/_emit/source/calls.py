@@ -182,7 +182,8 @@ def _subscript(node: Node, given: dict[str, Any], spell: Spell) -> Code | None:
         parts = [
             code("") if n is None else operand(_argument(n, "bound", spell), UNARY) for n in bounds
         ]
-        item = code(parts[0], ":", parts[1], *([":", literal(step)] if step != 1 else []))
+        stride = [":", operand(_argument(step, "step", spell), UNARY)] if step != 1 else []
+        item = code(parts[0], ":", parts[1], *stride)
     else:
         if isinstance(x.tensor.shape[given["dim"]], Expr) and given["index"] not in (0, -1):
             return None  # JAX would clamp an index that a smaller size lacks.
