@@ -29,21 +29,21 @@ def keep_freed_memory() -> None:
 
 
 def report(timings: dict[str, Timing]) -> None:
+    speedups = [timing.speedup for timing in timings.values()]
+    slowest = max(timings, key=lambda name: timings[name].compile_seconds)
+    print(
+        f"{len(speedups)} cases, with a geometric mean of "
+        f"{statistics.geometric_mean(speedups):.2f} and a median of "
+        f"{statistics.median(speedups):.2f}. {sum(x > 1 for x in speedups)} are ahead, and "
+        f"{sum(x * FAR_BEHIND < 1 for x in speedups)} are over {FAR_BEHIND} times behind.\n"
+        f"The slowest compile takes {timings[slowest].compile_seconds:.2f} s: `{slowest}`.\n"
+    )
     print("| Case | Best time (ms) | vs PyTorch | vs stock | Compile (s) |")
     print("|---|--:|--:|--:|--:|")
     for name, timing in sorted(timings.items(), key=lambda item: item[1].speedup):
         stock = f"{timing.stock_speedup:.2f}" if timing.stock_speedup else ""
         figures = f"{timing.seconds * 1e3:.3g} | {timing.speedup:.2f} | {stock}"
         print(f"| `{name}` | {figures} | {timing.compile_seconds:.2f} |")
-    speedups = [timing.speedup for timing in timings.values()]
-    slowest = max(timings, key=lambda name: timings[name].compile_seconds)
-    print(
-        f"\n{len(speedups)} cases, with a geometric mean of "
-        f"{statistics.geometric_mean(speedups):.2f} and a median of "
-        f"{statistics.median(speedups):.2f}. {sum(x > 1 for x in speedups)} are ahead, and "
-        f"{sum(x * FAR_BEHIND < 1 for x in speedups)} are over {FAR_BEHIND} times behind.\n"
-        f"The slowest compile takes {timings[slowest].compile_seconds:.2f} s: {slowest}."
-    )
 
 
 def main() -> None:
@@ -78,7 +78,7 @@ def main() -> None:
             raise
     report(timings)
     if not options.pattern and (missing := untimed()):
-        print(f"These ops have no case: {', '.join(missing)}.")
+        print(f"\nThese ops have no case: {', '.join(missing)}.")
 
 
 if __name__ == "__main__":
