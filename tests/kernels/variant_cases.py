@@ -155,6 +155,9 @@ CASES = {
         0,
     ),
     "lstm": Case("recurrence", "cpu", _lstm, normal((3, 2, 4), (1, 2, 64), (256, 4), (256, 64))),
+    "lstm_of_many_rows": Case(
+        "recurrence", "cpu", _lstm, normal((9, 8, 4), (1, 8, 64), (256, 4), (256, 64))
+    ),
     "layer_norm": Case(
         "reciprocal_root recompute",
         "cpu",

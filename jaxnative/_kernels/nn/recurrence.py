@@ -23,6 +23,9 @@ from jaxnative._xla.loops import read, write
 from jaxnative._xla.storage import is_large, materialize
 
 _MOST_CACHED = 1 << 21
+_FEWEST_TO_TRANSPOSE = 8
+# Only without the gradient, whose loops would then copy the array that they write in place.
+_UNROLLED_STEPS = 4
 
 State = tuple[Array, ...]
 _Operands = tuple[Array, Array, Array, State]
@@ -170,6 +173,14 @@ def _times(weight: Array, rows: Array) -> Array:
     return product.T
 
 
+def _state_projector(weight: Array, projected: Array) -> Callable[[Array], Array]:
+    """``rows @ weight.T``, for each step of ``projected``."""
+    if weight.size > _MOST_CACHED or min(projected.shape[:2]) < _FEWEST_TO_TRANSPOSE:
+        return functools.partial(_times, weight)
+    # Rearranging a weight that fits the cache in each step costs less than transposing the result.
+    return functools.partial(matrix_product, b=materialize(weight.T))
+
+
 def _row(arrays: State, time: Array) -> State:
     return tuple(read(x, time) for x in arrays)
 
@@ -182,13 +193,14 @@ def _forward(
     cell: Cell, reverse: bool, operands: _Operands, real: Array | None
 ) -> tuple[State, Array]:
     projected, weight, bias, state = operands
+    project_state = _state_projector(weight, projected)
 
     def advance(state: State, given: tuple[Array, Array | None]) -> tuple[State, Array]:
-        mixed = materialize(_mixed(cell, given[0], _times(weight, state[0]) + bias))
+        mixed = materialize(_mixed(cell, given[0], project_state(state[0]) + bias))
         new = _updated(cell, given[1], mixed, state)
         return new, new[0]
 
-    return lax.scan(advance, state, (projected, real), reverse=reverse)
+    return lax.scan(advance, state, (projected, real), reverse=reverse, unroll=_UNROLLED_STEPS)
 
 
 _scan = jax.custom_jvp(_forward, nondiff_argnums=(0, 1))
@@ -204,10 +216,11 @@ def _scan_jvp(cell: Cell, reverse: bool, primals: Sequence[Any], tangents: Seque
     operands, real = primals
     projected, weight, bias, first = operands
     times = lax.iota(jnp.int32, len(projected))
+    project_state = _state_projector(weight, projected)
 
     def advance(carried: tuple[State, State], given: Any) -> Any:
         (state, kept), (time, is_real) = carried, given
-        mixed = materialize(_mixed(cell, _row(kept, time)[0], _times(weight, state[0]) + bias))
+        mixed = materialize(_mixed(cell, _row(kept, time)[0], project_state(state[0]) + bias))
         new = _updated(cell, is_real, mixed, state)
         return (new, _with_row(kept, time, mixed)), (new[0], state)
 
