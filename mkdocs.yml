@@ -12,6 +12,6 @@ nav:
   - Models: [models.md, control.md, generation.md, architectures.md]
   - Operators: [porting.md, differences.md, numerics.md, tensors.md, bindings.md]
   - Training: [optimizers.md, checkpoints.md]
-  - Devices and speed: [devices.md, performance.md, results/models.md, results/operators.md, results/scales.md]
+  - Devices and speed: [devices.md, performance.md, results/models.md, results/operators.md, results/scales.md, results/sweep.md]
   - Reference: [reference.md]
   - Project: [CHANGELOG.md, CONTRIBUTING.md, architecture.md]
