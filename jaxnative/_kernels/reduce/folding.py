@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnative._core.reduction import Axes, count
-from jaxnative._xla.cutting import can_slice, known_at_least
+from jaxnative._xla.cutting import CUTTABLE, can_slice, known_at_least
 from jaxnative._xla.dispatch import Kernel, Variant
 
 _SLICES = 16
@@ -31,7 +31,7 @@ def product(x: Array, axes: Axes) -> Array:
 
 def total(x: Array, axes: Axes) -> Array:
     """The sum over ``axes``. Where the terms are few, XLA need not store ``x``."""
-    return _total(x, axes=axes) if _has_few_terms(x, axes) else jnp.sum(x, axes)
+    return _total(x, axes=axes)
 
 
 def _has_few_terms(x: Array, axes: Axes) -> bool:
@@ -45,7 +45,10 @@ def _has_few_terms(x: Array, axes: Axes) -> bool:
 _total: Kernel[Array] = Kernel(
     "short_sum",
     lambda x, axes: jnp.sum(x, axes),
-    cpu=Variant(lambda x, axes: functools.reduce(jnp.add, jnp.unstack(x, axis=axes[0]))),
+    cpu=Variant(
+        lambda x, axes: functools.reduce(jnp.add, jnp.unstack(x, axis=axes[0])),
+        {f"many sums of few terms, and {CUTTABLE}": _has_few_terms},
+    ),
 )
 
 

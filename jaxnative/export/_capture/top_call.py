@@ -148,7 +148,8 @@ class TopCall:
         graph = self.recorder.tracer().graph
         inputs, count = self._nodes((args, kwargs)), len(graph.nodes)
         result = self._forward(*args, **kwargs)
-        for line in self.recorder.unread_texts.values():
+        if texts := self.recorder.unread_texts:
+            line = texts[min(texts)]
             raise Refusal(
                 f"the model's Python code makes text of a tensor's value, at {line}, and that can "
                 "only be a message or a ModuleDict's key; compare the number itself"
